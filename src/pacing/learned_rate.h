@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+
+#include "pacing/gate.h"
+
+namespace penstock::pacing {
+
+// Finds a rate limit from bare refusals, holds just under it, and probes above it now and then.
+//
+// At a refusal the provider has nothing left. So what it accepted between two refusals, over the time between them,
+// is its rate.
+class LearnedRate {
+ public:
+  // A point in the stream of calls.
+  struct Mark {
+    Seconds at = 0;
+    double accepted = 0;
+  };
+
+  // The calls have been waiting for nothing, so the time before this says nothing about the rate.
+  void resume(Mark here);
+  // Returns how long to pause.
+  Seconds on_refusal(Mark here, Seconds lag, Seconds imposed_pause);
+  void forget() { rate_ = 0; }
+
+  Seconds opens_at(double reserve) const { return reserve > 0 ? std::max(next_at_, next_low_at_) : next_at_; }
+  void take(Mark here, double reserve, Seconds lag);
+
+  double rate() const { return rate_; }
+
+ private:
+  double recent_estimate(Mark here) const;
+  Mark start_of_run(Mark here) const;
+  void grow(Seconds lag);
+
+  std::array<Mark, 8> refusals_{};  // newest first
+  std::size_t known_ = 0;
+  Mark busy_since_;
+  Mark recent_;  // 32 to 64 calls ago
+  Mark latest_;
+  double run_ = 0;      // the calls accepted before the provider first stayed shut
+  int shut_count_ = 0;  // refusals running with nothing accepted between
+  Seconds shut_since_ = 0;
+
+  double rate_ = 0;
+  double base_ = 0;
+  double steps_ = 0;
+  double patience_ = 1;  // calls to a step: more where a refusal is dear
+  Seconds next_at_ = -never;
+  Seconds next_low_at_ = -never;
+};
+
+}  // namespace penstock::pacing

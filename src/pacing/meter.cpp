@@ -1,0 +1,284 @@
+#include "pacing/meter.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace penstock::pacing {
+namespace {
+
+constexpr Seconds margin = 0.03;
+constexpr Seconds reset_noise = 0.08;    // network jitter in a reset that is counted from the call's arrival
+constexpr Seconds unstated_window = 10;  // for a count with no reset; each reading corrects it
+constexpr double prior_calls = 2;        // the weight of the suspicion that accounts share an allowance
+constexpr std::size_t history_entries = 512;
+
+}  // namespace
+
+Meter::Meter(const Reading& first, double rivals)
+    : name_(first.name),
+      unit_(first.unit),
+      draw_(rivals),
+      most_draw_(std::max(8.0, 2 * rivals)) {}
+
+bool Meter::explains(const Reading& reading, const Cost& cost) {
+  return reading.remaining < cost.in(reading.unit) && (reading.reset || reading.window > 0);
+}
+
+void Meter::observe(Seconds now, const Reading& reading, const SendLog& log, std::uint64_t serial, bool refused) {
+  const Send& send = log[serial];
+  limit_stated_ = reading.limit > 0;
+  limit_ = limit_stated_ ? reading.limit : std::max(limit_, reading.remaining + send.cost.in(unit_));
+  const bool surprised = refused && explains(reading, send.cost);
+  cushion_ = surprised ? std::min(cushion_ + 0.5, 8.0) : cushion_ * 0.995;
+
+  Sighting seen{serial, send.at, std::min(reading.remaining, limit_), never};
+  if (reading.reset) {
+    // Refused although the reset had passed: this provider counts from its answer, or rounds down.
+    if (surprised && refill_ == Refill::whole && send.at > anchor_.resets) counts_from_answer_ = true;
+    seen.resets = (reading.absolute || counts_from_answer_ ? now : send.at) + *reading.reset;
+    if (surprised && seen.resets < now) seen.resets = now + reading.grain / 4;
+    period_ = reading.window > 0 ? reading.window : std::max(period_, seen.resets - seen.at);
+    fit_rate(seen, reading);
+  } else {
+    refill_ = Refill::continuous;
+    rate_ = limit_ / (reading.window > 0 ? reading.window : unstated_window);
+  }
+  if (anchor_.at == -never) {
+    for (std::uint64_t each = log.first(); each < log.end(); ++each) {
+      if (log[each].state != Send::State::voided) remember(log[each].at, amount_of(log[each].cost));
+    }
+  } else if (refused) {
+    forget(send.at, amount_of(send.cost));
+  }
+
+  if (serial < anchor_.serial) {
+    // Sent earlier but counted later: it knows of more calls than the anchor does.
+    if (anchor_.at - seen.at < overtaking) anchor_.remaining = std::min(anchor_.remaining, seen.remaining);
+    return;
+  }
+  weigh_rivals(seen, log);
+  if (reading.reset) classify(seen, reading, surprised);
+  if (seen.at < anchor_.resets && std::abs(seen.resets - anchor_.resets) < reading.grain + reset_noise) {
+    // The same reset, rounded up again: the earliest figure is the truest.
+    const bool stands_still = refill_ == Refill::whole || refill_ == Refill::sliding;
+    if (stands_still && !reading.absolute && !surprised) seen.resets = std::min(seen.resets, anchor_.resets);
+    if (seen.at - anchor_.at < overtaking) seen.remaining = std::min(seen.remaining, anchor_.remaining);
+  }
+  anchor_ = seen;
+}
+
+// Counts are rounded down and resets up, so a reading gives only bounds. The rate moves as little as they demand.
+void Meter::fit_rate(const Sighting& seen, const Reading& reading) {
+  const double deficit = limit_ - seen.remaining;
+  const Seconds reset = std::max(seen.resets - seen.at, 1e-3);
+  if (deficit <= 0) {
+    if (rate_ == 0) rate_ = limit_ / std::max(reset, unstated_window);
+    return;
+  }
+  const double least = (deficit - 1) / (reset + 1e-3);
+  const double most = deficit / std::max(reset - (reading.grain > margin ? reading.grain : 0), 1e-3);
+  rate_ = rate_ == 0 ? deficit / reset : std::clamp(rate_, std::min(least, most), most);
+}
+
+// A bucket's reset recedes with every call; a window's stands still until it passes.
+void Meter::classify(const Sighting& seen, const Reading& reading, bool refused) {
+  const double deficit = limit_ - seen.remaining;
+  if (refill_ == Refill::sliding && deficit < sent_between(seen.at - period_ + reading.grain + 2 * margin, seen.at) / 2) {
+    refill_ = Refill::whole;
+  } else if (refill_ == Refill::whole && refused && seen.resets - anchor_.resets < period_ / 2 && seen.at > anchor_.resets &&
+             seen.resets > anchor_.resets + reset_noise) {
+    refill_ = Refill::sliding;
+  }
+
+  if (reference_.at == -never || seen.at >= reference_.resets - reading.grain - margin || deficit <= 0) {
+    reference_ = seen;
+    return;
+  }
+  const Seconds moved = seen.resets - reference_.resets;
+  const Seconds bucket_would_move =
+      (seen.at - reference_.at) + (seen.resets - seen.at) * (reference_.remaining - seen.remaining - 1) / deficit;
+  const Seconds noise = reset_noise + (reading.absolute ? 0 : reading.grain);
+  if (moved > noise && moved > bucket_would_move / 2) {
+    refill_ = Refill::continuous;
+  } else if (bucket_would_move > 1.5 * (reset_noise + reading.grain) && std::abs(moved) < bucket_would_move / 4) {
+    if (refill_ != Refill::whole) refill_ = Refill::sliding;
+  } else {
+    return;
+  }
+  reference_ = seen;
+}
+
+// Compares the level that our own calls would leave with the level that was seen.
+void Meter::weigh_rivals(const Sighting& seen, const SendLog& log) {
+  const Sighting from = std::exchange(weighed_, seen);
+  if (unit_ == Unit::output_tokens || from.at == -never || !log.holds(from.serial)) return;
+  if (refill_ != Refill::continuous && seen.at + margin >= from.resets) return;
+  Level level = level_at(from);
+  double own = 0;
+  double calls = 0;
+  for (std::uint64_t serial = from.serial + 1; serial <= seen.serial; ++serial) {
+    if (log[serial].state == Send::State::voided) continue;
+    spend(level, log[serial].at, amount_of(log[serial].cost));
+    own += amount_of(log[serial].cost);
+    ++calls;
+  }
+  advance(level, seen.at);
+  // A bucket that is all but full hides what others draw.
+  if (calls > 0 && refill_ == Refill::continuous && limit_ - seen.remaining < 2 * own / calls) return;
+  if (sent_ == 0) {
+    if (calls == 0) return;
+    sent_ = prior_calls * own / calls;
+    deducted_ = sent_ * draw_;
+  }
+  const double fading = std::pow(0.98, calls);
+  deducted_ = deducted_ * fading + own + std::clamp(level.left - seen.remaining, -limit_, most_draw_ * (own + sent_ / 8));
+  sent_ = sent_ * fading + own;
+  const double ratio = deducted_ / sent_;
+  // Tokens may be estimated too high, but a ratio just under one is only noise. Others are given some leeway.
+  const bool overestimated = unit_ != Unit::requests && ratio < 0.7;
+  draw_ = overestimated ? std::max(0.25, ratio / 0.7) : std::clamp(1 + 1.25 * (ratio - 1), 1.0, most_draw_);
+}
+
+void Meter::remember(Seconds at, double amount) {
+  if (refill_ == Refill::continuous) return;
+  if (history_.empty() || at - newest_opened_ > period_ / history_entries * 2) {
+    newest_opened_ = at;
+    history_.push({at, 0});
+  }
+  history_.back() = {std::max(at, history_.back().at), history_.back().amount + amount};
+  while (history_.size() > history_entries) history_.pop_front();
+}
+
+void Meter::forget(Seconds at, double amount) {
+  for (std::uint64_t serial = history_.end(); serial-- > history_.first();) {
+    if (serial > history_.first() && history_[serial - 1].at >= at) continue;
+    history_[serial].amount = std::max(0.0, history_[serial].amount - amount);
+    return;
+  }
+}
+
+double Meter::sent_between(Seconds from, Seconds to) const {
+  double sum = 0;
+  for (std::uint64_t serial = history_.end(); serial-- > history_.first() && history_[serial].at > from;) {
+    if (history_[serial].at <= to) sum += history_[serial].amount;
+  }
+  return sum;
+}
+
+Meter::Level Meter::level_at(const Sighting& seen) const {
+  Level level{seen.remaining, seen.at, seen.resets + margin, 0, limit_ - seen.remaining, never, history_.end()};
+  if (refill_ != Refill::sliding) return level;
+  for (; level.expired > history_.first() && history_[level.expired - 1].at + period_ > seen.at + overtaking;) {
+    const Spend& spend = history_[--level.expired];
+    if (spend.at <= seen.at) level.unexplained -= spend.amount;
+  }
+  level.unexplained_until = std::max(level.reopens, seen.at + period_ + margin);
+  return level;
+}
+
+void Meter::advance(Level& level, Seconds to) const {
+  if (to <= level.at) return;
+  if (refill_ == Refill::continuous) {
+    level.left += rate_ * (to - level.at);
+  } else if (to + epsilon < level.reopens) {
+    // Nothing comes back before the reset.
+  } else if (refill_ == Refill::unknown) {
+    level.left += std::exchange(level.unexplained, 0) + rate_ * std::max(0.0, to - std::max(level.at, level.reopens));
+  } else if (refill_ == Refill::whole) {
+    const Seconds period = std::max(period_, margin) + margin;
+    level.left = limit_ - std::exchange(level.spilled, 0);
+    level.reopens += period * (1 + std::floor((to + epsilon - level.reopens) / period));
+  } else {
+    level.expired = std::max(level.expired, history_.first());
+    for (; history_.holds(level.expired) && history_[level.expired].at + period_ + margin <= to + epsilon; ++level.expired) {
+      level.left += history_[level.expired].amount;
+    }
+    // Something came back at the reset, and one call will find out how much.
+    if (level.at + epsilon < level.reopens) level.left = std::max(level.left, 1.0);
+    if (to + epsilon >= level.unexplained_until) level.left += std::max(0.0, std::exchange(level.unexplained, 0));
+    if (!history_.holds(level.expired) && to + epsilon >= level.unexplained_until) level.left = limit_;
+  }
+  level.left = std::min(level.left, limit_);
+  level.at = to;
+}
+
+void Meter::spend(Level& level, Seconds at, double amount) const {
+  advance(level, at);
+  level.left -= amount;
+  if (at + 2 * margin > level.reopens) level.spilled += amount;
+}
+
+void Meter::replay(const SendLog& log) {
+  if (!log.holds(anchor_.serial)) return;
+  level_ = level_at(anchor_);
+  if (refill_ == Refill::continuous) level_.at += margin;
+  for (std::uint64_t serial = anchor_.serial; serial-- > log.first() && anchor_.at - log[serial].at < overtaking;) {
+    if (log[serial].state < Send::State::accepted) level_.left -= amount_of(log[serial].cost);
+  }
+  for (std::uint64_t serial = anchor_.serial + 1; serial < log.end(); ++serial) {
+    if (log[serial].state != Send::State::voided) spend(level_, log[serial].at, draw_ * amount_of(log[serial].cost));
+  }
+}
+
+void Meter::take(Seconds now, const Cost& cost) {
+  spend(level_, now, draw_ * amount_of(cost));
+  remember(now, amount_of(cost));
+}
+
+void Meter::charge_output(Seconds now, double tokens) {
+  if (unit_ == Unit::output_tokens) spend(level_, now, tokens);
+}
+
+Seconds Meter::reaches(const Level& level, double need) const {
+  if (refill_ == Refill::continuous) return level.at + (need - level.left) / rate_;
+  if (refill_ == Refill::whole) return level.reopens;
+  if (refill_ == Refill::unknown) {
+    return std::max(level.at, level.reopens) + std::max(0.0, need - level.left - level.unexplained) / rate_;
+  }
+  if (level.at + epsilon < level.reopens) return level.reopens;
+  const Seconds unexplained = level.unexplained_until > level.at + epsilon ? level.unexplained_until : never;
+  const std::uint64_t next = std::max(level.expired, history_.first());
+  return std::min(unexplained, (history_.holds(next) ? history_[next].at : level.at) + period_ + margin);
+}
+
+bool Meter::too_large(const Cost& cost) const {
+  return limit_stated_ && unit_ != Unit::requests && unit_ != Unit::output_tokens && cost.least_tokens > limit_;
+}
+
+Wait Meter::wait(Seconds now, const Ask& ask) {
+  if (too_large(ask.cost)) return {never, Reason::too_large, true};
+  advance(level_, now);
+  const double amount = amount_of(ask.cost);
+  const double spare = refill_ == Refill::continuous ? (std::max(0.0, draw_ - 1) + cushion_ + (unit_ == Unit::requests ? 0 : 0.25)) * amount : 0;
+  const double need = std::min(limit_, ask.need(amount, limit_) + std::min(spare, limit_ / 3));
+  if (level_.left + epsilon >= need) return {};
+  return {reaches(level_, need), Reason::reported_limit, unit_ != Unit::requests};
+}
+
+// Only a provider's own word counts here: our guesses about other users must not refuse a call.
+double Meter::capacity(Seconds now, Seconds by, const Ask& ask) {
+  if (too_large(ask.cost)) return 0;
+  if (anchor_.resets == never) return unlimited;
+  double supply = anchor_.remaining;
+  if (refill_ == Refill::continuous) {
+    advance(level_, now);
+    supply = (draw_ > 1.1 ? supply + rate_ * (now - anchor_.at) : level_.left) + 1 + rate_ * (by - now);
+  } else if (by + epsilon >= anchor_.resets) {
+    supply += limit_ * (1 + std::floor((by - anchor_.resets) / std::max(period_, margin)));
+  } else if (refill_ == Refill::unknown && unit_ != Unit::requests) {
+    supply += rate_ * (by - anchor_.at);
+  }
+  return ask.calls_within(supply, ask.need(amount_of(ask.cost), limit_), unit_);
+}
+
+Gauge Meter::describe(Seconds now) {
+  advance(level_, now);
+  Gauge gauge{"reported " + std::string(name_of(unit_, unit_names)), {}, false, limit_, {}, {}};
+  gauge.remaining = std::max(0.0, std::floor(level_.left));
+  if (level_.left < limit_ && !(refill_ == Refill::sliding && level_.reopens < now)) {
+ gauge.full_in = std::max(0.0, reaches(level_, limit_) - now);
+}
+  return gauge;
+}
+
+}  // namespace penstock::pacing

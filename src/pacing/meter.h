@@ -1,0 +1,106 @@
+#pragma once
+
+#include "pacing/allowance.h"
+#include "pacing/gate.h"
+#include "pacing/ring.h"
+
+namespace penstock::pacing {
+
+struct Send {
+  enum class State : std::uint8_t { unwritten, unanswered, accepted, voided };
+
+  Seconds at = 0;
+  Cost cost;
+  State state = State::unwritten;
+};
+using SendLog = Ring<Send>;
+
+// Follows one allowance that a provider reports in its headers.
+//
+// A reading is old news when it arrives. So the meter anchors on the latest call sent that has an answer,
+// and replays the calls sent since.
+class Meter {
+ public:
+  // `rivals`: how many accounts might turn out to share this allowance.
+  Meter(const Reading& first, double rivals);
+
+  void observe(Seconds now, const Reading& reading, const SendLog& log, std::uint64_t serial, bool refused);
+  void replay(const SendLog& log);
+  void take(Seconds now, const Cost& cost);
+  void charge_output(Seconds now, double tokens);
+
+  Wait wait(Seconds now, const Ask& ask);
+  double capacity(Seconds now, Seconds by, const Ask& ask);
+  Gauge describe(Seconds now);
+
+  std::uint64_t name() const { return name_; }
+  std::uint64_t anchor() const { return anchor_.serial; }
+  // The reading accounts for the refusal of a call of this cost.
+  static bool explains(const Reading& reading, const Cost& cost);
+
+  // Calls sent this close together may arrive in either order.
+  static constexpr Seconds overtaking = 0.015;
+
+ private:
+  enum class Refill : std::uint8_t {
+    unknown,     // the worst of both: nothing until the reset, and then only what a bucket would have
+    continuous,  // a bucket
+    sliding,     // a window; each call is taken to come back a period after it was sent
+    whole,       // a window that was seen to come back all at once
+  };
+
+  struct Level {
+    double left = 0;
+    Seconds at = 0;
+    Seconds reopens = never;
+    double spilled = 0;        // sent so late that it may count after the reset
+    double unexplained = 0;  // used, but not by any call that is known here
+    Seconds unexplained_until = never;
+    std::uint64_t expired = 0;  // how far into `history_` it has been credited
+  };
+
+  struct Sighting {
+    std::uint64_t serial = 0;
+    Seconds at = -never;
+    double remaining = 0;
+    Seconds resets = never;
+  };
+
+  void classify(const Sighting& seen, const Reading& reading, bool refused);
+  void weigh_rivals(const Sighting& seen, const SendLog& log);
+  void fit_rate(const Sighting& seen, const Reading& reading);
+  void remember(Seconds at, double amount);
+  void forget(Seconds at, double amount);
+  double sent_between(Seconds from, Seconds to) const;
+  Level level_at(const Sighting& seen) const;
+  void advance(Level& level, Seconds to) const;
+  void spend(Level& level, Seconds at, double amount) const;
+  Seconds reaches(const Level& level, double need) const;
+  double amount_of(const Cost& cost) const { return std::min(cost.in(unit_), limit_); }
+  bool too_large(const Cost& cost) const;
+
+  std::uint64_t name_;
+  Unit unit_;
+  Refill refill_ = Refill::unknown;
+  double limit_ = 0;
+  bool limit_stated_ = false;
+  Seconds period_ = 0;
+  double rate_ = 0;
+  bool counts_from_answer_ = false;
+
+  Sighting anchor_;
+  Sighting reference_;  // an earlier sighting, to see whether the reset moves
+  Level level_;
+  Ring<Spend> history_;
+  Seconds newest_opened_ = -never;
+
+  // What the provider deducts for each unit that is sent: above 1 when others draw on the allowance too.
+  double draw_ = 1;
+  double most_draw_;
+  Sighting weighed_;
+  double deducted_ = 0;
+  double sent_ = 0;
+  double cushion_ = 0;  // calls held back since refusals showed the level to be uncertain
+};
+
+}  // namespace penstock::pacing

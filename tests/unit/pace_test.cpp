@@ -1,0 +1,195 @@
+// How much of an allowance the default settings use, and how many calls are refused, across many kinds of limit.
+
+#include <gtest/gtest.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "simulation.h"
+
+namespace penstock::simulation {
+namespace {
+
+using Kind = Enforcer::Kind;
+
+struct Case {
+  const char* name;
+  double least_pace;
+  double most_refused;
+  std::function<Scenario(Random&)> make;
+};
+
+void PrintTo(const Case& each, std::ostream* out) { *out << each.name; }
+
+double whole(Random& random, double low, double high) { return std::floor(between(random, low, high + 1)); }
+
+// `keys` keys, each with its own copy of the limits.
+Scenario api(std::size_t keys, const std::vector<Enforcer>& limits, std::vector<Job> jobs, Signals signals = {}) {
+  Scenario scenario;
+  scenario.keys.resize(keys);
+  for (auto& key : scenario.keys) {
+    for (const Enforcer& limit : limits) {
+      key.push_back(scenario.enforcers.size());
+      scenario.enforcers.push_back(limit);
+    }
+  }
+  scenario.jobs = std::move(jobs);
+  scenario.signals = signals;
+  scenario.policy.expects_readings = signals == Signals::duration;
+  return scenario;
+}
+
+Scenario with(Scenario scenario, const std::function<void(Scenario&)>& change) {
+  change(scenario);
+  return scenario;
+}
+
+Scenario told(Scenario scenario) {
+  const Enforcer& real = scenario.enforcers.front();
+  pacing::Limit limit;
+  limit.kind = real.kind == Kind::bucket ? pacing::Limit::Kind::bucket : pacing::Limit::Kind::window;
+  limit.amount = limit.burst = real.size;
+  limit.per = real.per;
+  scenario.policy.limits = {limit};
+  return scenario;
+}
+
+// A case whose provider has one limit of a size between `low` and `high`, and a batch of `rounds` times that.
+Case simple(const char* name, double pace, double refused, Kind kind, double low, double high, Seconds per,
+            double rounds, Seconds latency, Signals signals, std::size_t keys = 1,
+            const std::function<void(Scenario&)>& change = [](Scenario&) {}) {
+  return {name, pace, refused, [=](Random& random) {
+            const double size = whole(random, low, high);
+            const double count = size * rounds * static_cast<double>(keys);
+            return with(api(keys, {{kind, size, per}}, jobs(random, count, latency), signals), change);
+          }};
+}
+
+void tell(Scenario& scenario) { scenario = told(scenario); }
+
+auto clients(std::size_t count) {
+  return [=](Scenario& scenario) { scenario.clients = count; };
+}
+
+auto share_between(std::size_t keys_per_account) {
+  return [=](Scenario& scenario) {
+    for (std::size_t key = 0; key < scenario.keys.size(); ++key) scenario.keys[key] = {key / keys_per_account};
+    scenario.jobs.resize(scenario.jobs.size() / keys_per_account);
+  };
+}
+
+void squeeze(Scenario& scenario) {
+  scenario.enforcers[0].squeeze_from = 5;
+  scenario.enforcers[0].squeeze_until = 11;
+  scenario.enforcers[0].share = 1.0 / 3;
+}
+
+void move_far_away(Scenario& scenario) {
+  for (Job& job : scenario.jobs) job.delay = 0.1 + 2 * job.delay;
+}
+
+std::vector<Case> cases() {
+  using enum Signals;
+  using enum Enforcer::Kind;
+  return {
+      simple("told_bucket", 0.98, 0, bucket, 15, 30, 1, 13, 0.2, none, 3, tell),
+      simple("told_window", 0.95, 0, sliding, 30, 60, 2, 7, 0.2, none, 3, tell),
+      simple("told_minute", 0.99, 0, sliding, 5, 500, 60, 10, 5, none, 2, tell),
+      simple("told_day", 0.99, 0, sliding, 50, 500, 86400, 4, 30, none, 1, tell),
+      {"headers_three_tiers", 0.97, 0.005,
+       [](Random& random) {
+         const std::array rates{whole(random, 5, 9), whole(random, 15, 25), whole(random, 40, 60)};
+         Scenario scenario = api(3, {{bucket, 0, 2}}, jobs(random, (rates[0] + rates[1] + rates[2]) * 14, 0.3), duration);
+         for (std::size_t key = 0; key < 3; ++key) scenario.enforcers[key].size = 2 * rates[key];
+         return scenario;
+       }},
+      {"headers_tokens", 0.97, 0.005,
+       [](Random& random) {
+         const double rate = whole(random, 15000, 25000);
+         return api(2, {{bucket, 1000, 2}, {bucket, 2 * rate, 2, pacing::Unit::tokens}},
+                    jobs(random, rate * 28 / 575, 0.3), duration);
+       }},
+      simple("headers_window", 0.97, 0.005, fixed, 80, 140, 3, 4.9, 0.1, epoch, 2),
+      simple("headers_distant", 0.95, 0.01, bucket, 40, 70, 2, 7, 0.5, duration, 2, move_far_away),
+      simple("headers_shared_account", 0.97, 0.025, bucket, 100, 160, 2, 7, 0.3, duration, 4, share_between(4)),
+      simple("headers_two_accounts", 0.96, 0.025, bucket, 60, 100, 2, 7, 0.3, duration, 4, share_between(2)),
+      simple("headers_shared_window", 0.95, 0.025, fixed, 80, 140, 3, 4.9, 0.1, epoch, 3, share_between(3)),
+      simple("headers_dead_keys", 0.97, 0.008, bucket, 50, 80, 2, 7, 0.3, duration, 2,
+             [](Scenario& scenario) { scenario.dead_keys = 2; }),
+      simple("headers_rival_program", 0.95, 0.025, bucket, 100, 160, 2, 5, 0.3, duration, 1,
+             [](Scenario& scenario) { scenario.enforcers[0].rival_rate = scenario.enforcers[0].size / 5; }),
+      simple("headers_squeeze", 0.95, 0.03, bucket, 100, 160, 2, 8, 0.3, duration, 1, squeeze),
+      simple("headers_bucket_epoch", 0.95, 0.01, bucket, 60, 120, 3, 6, 0.2, epoch, 2),
+      simple("headers_bucket_seconds", 0.95, 0.01, bucket, 60, 120, 4, 6, 0.2, whole_seconds, 2),
+      simple("headers_window_duration", 0.95, 0.01, fixed, 80, 140, 3, 4.9, 0.2, duration, 2),
+      simple("headers_window_seconds", 0.93, 0.01, fixed, 80, 140, 3, 4.9, 0.2, whole_seconds, 2),
+      simple("headers_sliding_duration", 0.93, 0.01, sliding, 40, 70, 2, 8, 0.2, duration, 2),
+      simple("headers_sliding_epoch", 0.85, 0.01, sliding, 40, 70, 5, 8, 0.2, epoch, 2),
+      simple("headers_five_a_minute", 0.97, 0.02, bucket, 5, 5, 60, 40, 30, duration),
+      simple("headers_minute_slow_calls", 0.97, 0.005, bucket, 100, 500, 60, 10, 20, duration, 3, clients(2000)),
+      simple("headers_hour", 0.99, 0.005, fixed, 1000, 5000, 3600, 2.9, 0.3, epoch),
+      simple("headers_day", 0.99, 0.005, bucket, 500, 1000, 86400, 3, 2, duration),
+      simple("headers_fast", 0.93, 0.005, bucket, 5000, 5000, 1, 15, 0.1, duration, 1, clients(1000)),
+      simple("silent_rate", 0.96, 0.035, bucket, 20, 40, 0.5, 40, 0.15, none),
+      simple("silent_rate_three_keys", 0.95, 0.04, bucket, 10, 20, 0.5, 40, 0.15, none, 3),
+      simple("silent_rate_shared", 0.93, 0.06, bucket, 20, 40, 0.5, 40, 0.15, none, 3, share_between(3)),
+      simple("silent_rate_quick_calls", 0.95, 0.035, bucket, 20, 40, 0.5, 40, 0.005, none),
+      simple("silent_rate_slow_calls", 0.93, 0.035, bucket, 10, 20, 1, 120, 20, none, 1, clients(1000)),
+      simple("silent_rate_distant", 0.92, 0.06, bucket, 20, 40, 0.5, 40, 0.15, none, 1, move_far_away),
+      simple("silent_tiny_bucket", 0.88, 0.04, bucket, 3, 3, 0.06, 330, 0.15, none),
+      simple("silent_five_a_minute", 0.95, 0.06, bucket, 5, 5, 60, 80, 30, none),
+      simple("silent_fast", 0.93, 0.035, bucket, 2500, 2500, 0.5, 30, 0.1, none, 1, clients(1000)),
+      simple("silent_retry_after", 0.88, 0.035, bucket, 20, 40, 0.5, 60, 0.15, retry_after),
+      simple("silent_slots", 0.94, 0.02, slots, 8, 24, 0, 75, 0.25, none),
+      simple("silent_slots_three_keys", 0.92, 0.04, slots, 3, 8, 0, 75, 0.25, none, 3),
+      simple("silent_slots_slow_calls", 0.94, 0.025, slots, 8, 24, 0, 75, 30, none),
+      simple("silent_slots_squeeze", 0.85, 0.03, slots, 12, 24, 0, 70, 0.25, none, 1, squeeze),
+      simple("silent_squeeze", 0.91, 0.04, bucket, 30, 45, 0.5, 34, 0.15, none, 1, squeeze),
+      simple("silent_sliding", 0.88, 0.06, sliding, 40, 70, 1, 20, 0.15, none),
+      simple("silent_fixed", 0.88, 0.06, fixed, 40, 70, 1, 20, 0.15, none),
+      simple("silent_sliding_minute", 0.85, 0.06, sliding, 60, 600, 60, 15, 1, none),
+      simple("silent_fixed_minute", 0.88, 0.06, fixed, 60, 600, 60, 15, 1, none),
+      simple("silent_fixed_retry_after", 0.9, 0.04, fixed, 40, 70, 2, 10, 0.15, retry_after),
+      {"silent_rate_and_slots", 0.9, 0.04,
+       [](Random& random) {
+         return api(1, {{bucket, whole(random, 20, 40), 0.5}, {slots, whole(random, 8, 20)}}, jobs(random, 1200, 0.25));
+       }},
+      {"no_limit", 0.95, 0, [](Random& random) { return with(api(1, {}, jobs(random, 1000, 2)), clients(200)); }},
+  };
+}
+
+class Pace : public testing::TestWithParam<Case> {};
+
+TEST_P(Pace, MeetsItsTargetOnAverageAndLosesNoCall) {
+  const Case& each = GetParam();
+  const int seeds = getenv("SEEDS") ? atoi(getenv("SEEDS")) : 8;
+  Score mean;
+  Score worst{1, 0, 0};
+  int misses = 0, worst_seed = 0;
+  for (int seed = 1; seed <= seeds; ++seed) {
+    Random random(seed);
+    Tracer tracer;
+    if (getenv("TRACE") && atoi(getenv("TRACE")) == seed) tracer = [n = 0](Seconds now, bool refused, pacing::Scheduler& s) mutable {
+      if (!refused && ++n % 50) return;
+      auto r = s.report(now);
+      std::printf("%8.3f %s n=%d fl=%.0f w=%.0f", now, refused ? "REF" : "   ", n, r.in_flight, r.window);
+      for (auto& g : r.keys[0].gauges) std::printf(" | %s %.2f %.0f", g.label.c_str(), g.size, g.remaining.value_or(-1));
+      std::puts("");
+    };
+    const Score score = play(each.make(random), tracer);
+    mean = {mean.pace + score.pace / seeds, mean.refused + score.refused / seeds, mean.lost + score.lost};
+    if (score.pace < each.least_pace || score.refused > each.most_refused) ++misses;
+    if (score.pace < worst.pace) worst_seed = seed;
+    worst = {std::min(worst.pace, score.pace), std::max(worst.refused, score.refused), 0};
+  }
+  std::printf("%-28s pace %5.1f%% (worst %5.1f%%)  refused %4.1f%% (worst %4.1f%%) T %.0f/%.1f miss %d lost %zu ws %d\n", each.name, 100 * mean.pace,
+              100 * worst.pace, 100 * mean.refused, 100 * worst.refused, each.least_pace*100, each.most_refused*100, misses, mean.lost, worst_seed);
+  EXPECT_GE(mean.pace, each.least_pace);
+  EXPECT_LE(mean.refused, each.most_refused);
+  EXPECT_EQ(mean.lost, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Simulated, Pace, testing::ValuesIn(cases()), [](const auto& info) { return info.param.name; });
+
+}  // namespace
+}  // namespace penstock::simulation
