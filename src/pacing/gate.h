@@ -62,6 +62,7 @@ struct Gauge {
 struct Surroundings {
   Seconds wall_offset = 0;  // wall clock minus monotonic clock
   Seconds round_trip = 0;
+  double calls = 0;  // permitted so far, on any key
 };
 
 class Allowance;

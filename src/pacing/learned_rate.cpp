@@ -8,6 +8,7 @@ namespace {
 
 constexpr double checkpoint_calls = 32;
 constexpr double telling_count = 4;  // fewer calls than this between refusals are mostly luck
+constexpr double longest_run = 5000;
 constexpr Seconds longest_pause = 60;
 // After a cut the rate follows base x (1 + ((step - plateau) / reach)^3): level for a while, then ever steeper.
 constexpr double plateau = 26;
@@ -22,7 +23,7 @@ double rate_between(LearnedRate::Mark from, LearnedRate::Mark to) {
 // Windows are of round lengths, so those are the moments to try.
 Seconds next_round_period(Seconds elapsed) {
   constexpr Seconds margin = 0.02;
-  for (const Seconds period : {1, 2, 5, 10, 30, 60, 300, 900, 3600}) {
+  for (const Seconds period : {1, 2, 3, 5, 10, 15, 20, 30, 60, 300, 900, 3600}) {
     if (elapsed < period) return period + margin;
   }
   return never;
@@ -45,51 +46,91 @@ double LearnedRate::recent_estimate(Mark here) const {
 }
 
 // A provider that stays shut counts in windows, and only a span that holds a whole window gives its rate.
-LearnedRate::Mark LearnedRate::start_of_run(Mark here) const {
-  Mark start = busy_since_;
-  for (std::size_t age = known_; age-- > 0;) {
-    if (here.accepted - refusals_[age].accepted >= std::max(telling_count, run_ / 2) &&
-        (here.accepted - refusals_[age].accepted) * 2 >= refusals_[age].accepted - start.accepted) {
-      start = refusals_[age];
-    }
+LearnedRate::Mark LearnedRate::start_of_run(Mark here) {
+  if (run_ == 0) run_ = std::min(here.accepted - busy_since_.accepted, longest_run);
+  for (std::size_t age = 0; age < known_; ++age) {
+    if (here.accepted - refusals_[age].accepted >= std::max(telling_count, run_ / 2)) return refusals_[age];
   }
-  return start;
+  return known_ == refusals_.size() ? refusals_.back() : busy_since_;
+}
+
+void LearnedRate::cut_for_bucket(Mark here) {
+  const double lately = rate_between(recent_, here);
+  // Too high a guess is cheap: the next refusal corrects it. Too low a one takes long to outgrow.
+  const double least = rate_ > 0 ? 0.7 * std::min(lately, rate_) : known_ == 0 ? lately : base_ / 2;
+  base_ = std::max(recent_estimate(here), least);
+  if (rate_ > 0) base_ = std::min(base_, rate_);
+  patience_ = 1;
+}
+
+// A window hides an excess until it is nearly over, so the rate in force says little. What it held before does.
+void LearnedRate::cut_for_window(Mark here) {
+  const double accepted = here.accepted - refusals_[0].accepted;
+  short_runs_ = accepted < run_ / 4 ? short_runs_ + 1 : 0;
+  if (short_runs_ > 3) {
+    window_rate_ = 0;
+    return cut_for_bucket(here);
+  }
+  if (accepted > 1.5 * run_) window_rate_ = std::max(window_rate_, rate_between(refusals_[0], here));
+  if (accepted > run_ / 2 && rate_ < 1.02 * window_rate_) window_rate_ = 0.96 * std::min(rate_, window_rate_);
+  base_ = window_rate_;
+}
+
+Seconds LearnedRate::stay_shut(Mark here) {
+  const Mark start = start_of_run(here);
+  const Seconds elapsed = here.at - start.at;
+  const Seconds pause = std::min((here.at - shut_since_) / 2, next_round_period(elapsed) - elapsed);
+  const double mean = rate_between(start, {here.at + pause, here.accepted});
+  const bool long_shut = mean * (here.at - shut_since_) >= telling_count;
+  if (window_rate_ > 0 && !measuring_window_) {
+    if (long_shut && here.at - shut_since_ > run_ / window_rate_ / 2) base_ = window_rate_ = std::min(window_rate_, mean);
+    return pause;
+  }
+  base_ = mean;
+  if (long_shut && run_ >= 2 * telling_count && here.accepted - start.accepted >= run_ / 2 && short_runs_ == 0) {
+    window_rate_ = mean;
+    measuring_window_ = true;
+    patience_ = std::max(1.0, run_ / 10);
+  }
+  return pause;
+}
+
+// The pause costs far more than the refusal, so after a long run the next probe is put off.
+void LearnedRate::cut_for_pause(Mark here, Seconds pause) {
+  const bool long_run = rate_ > 0 && here.accepted - refusals_[0].accepted >= 2 * checkpoint_calls;
+  const double mean = rate_between(start_of_run(here), {here.at + pause, here.accepted});
+  base_ = std::max(mean, long_run ? 0.8 * std::min(rate_between(recent_, here), rate_) : 0);
+  patience_ = long_run ? std::max(1.0, base_ * pause / 6) : 1;
+  if (!long_run) steps_ = plateau;
 }
 
 Seconds LearnedRate::on_refusal(Mark here, Seconds lag, Seconds imposed_pause) {
   const bool shut = known_ > 0 && here.accepted <= refusals_[0].accepted;
-  const double lately = rate_between(recent_, here);
-  const bool long_run = here.accepted - (known_ > 0 ? refusals_[0] : busy_since_).accepted >= 2 * checkpoint_calls;
+  shut_count_ = shut ? shut_count_ + 1 : 0;
   if (!shut) {
     shut_since_ = here.at;
-    shut_count_ = 0;
-    // Turned away again long before a windowful: it was no window.
-    patience_ = std::max(1.0, here.accepted - refusals_[0].accepted < run_ / 4 ? patience_ / 2 : patience_ * 0.9);
+    measuring_window_ = false;
+    if (window_rate_ == 0 && here.accepted - refusals_[0].accepted >= run_ / 2) short_runs_ = 0;
   }
-  Seconds pause = std::max(imposed_pause, (here.at - shut_since_) / 2);
+  Seconds pause = imposed_pause;
   steps_ = 0;
-
   if (imposed_pause > 0) {
-    here.at += imposed_pause;
-    base_ = std::max(rate_between(start_of_run(here), here), long_run && rate_ > 0 ? 0.8 * std::min(lately, rate_) : 0);
-    patience_ = long_run ? std::max(1.0, base_ * imposed_pause / 6) : 1;
-    if (!long_run) steps_ = plateau;
-  } else if (shut && ++shut_count_ >= 2) {
-    const Mark start = start_of_run(here);
-    pause = std::min(pause, next_round_period(here.at - start.at) - (here.at - start.at));
-    base_ = rate_between(start, {here.at + pause, here.accepted});
-    if (run_ == 0 || start.at == busy_since_.at) run_ = here.accepted - start.accepted;
-    if (base_ * (here.at - shut_since_) >= telling_count) patience_ = std::max(1.0, run_ / 12);
-  } else {
-    base_ = std::max(recent_estimate(here), rate_ > 0 ? std::min(lately, rate_) / 2 : known_ == 0 ? lately : 0);
-    if (rate_ > 0) base_ = std::min(base_, rate_);
+    cut_for_pause(here, imposed_pause);
+  } else if (shut_count_ >= 2) {
+    pause = stay_shut(here);
+  } else if (window_rate_ == 0) {
+    cut_for_bucket(here);
+  } else if (!shut) {
+    cut_for_window(here);
   }
 
   if (!shut) {
     std::shift_right(refusals_.begin(), refusals_.end(), 1);
     known_ = std::min(known_ + 1, refusals_.size());
   }
-  refusals_[0] = recent_ = latest_ = here;
+  refusals_[0] = recent_ = latest_ = {here.at + imposed_pause, here.accepted};
+  // A window's rate is known well enough to need only a shallow dip.
+  if (window_rate_ > 0) steps_ = plateau / 3;
   rate_ = base_;
   grow(lag);
   next_at_ = -never;

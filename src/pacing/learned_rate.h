@@ -31,7 +31,11 @@ class LearnedRate {
 
  private:
   double recent_estimate(Mark here) const;
-  Mark start_of_run(Mark here) const;
+  Mark start_of_run(Mark here);
+  void cut_for_bucket(Mark here);
+  void cut_for_window(Mark here);
+  void cut_for_pause(Mark here, Seconds pause);
+  Seconds stay_shut(Mark here);
   void grow(Seconds lag);
 
   std::array<Mark, 8> refusals_{};  // newest first
@@ -42,6 +46,9 @@ class LearnedRate {
   double run_ = 0;      // the calls accepted before the provider first stayed shut
   int shut_count_ = 0;  // refusals running with nothing accepted between
   Seconds shut_since_ = 0;
+  double window_rate_ = 0;  // 0 unless the provider seems to count in windows
+  bool measuring_window_ = false;
+  int short_runs_ = 0;
 
   double rate_ = 0;
   double base_ = 0;

@@ -20,7 +20,7 @@ double start_of(const Learner::Setup& setup) {
 
 }  // namespace
 
-Learner::Learner(const Surroundings& surroundings, const Setup& setup) : prober_(surroundings, start_of(setup)) {
+Learner::Learner(const Surroundings& surroundings, const Setup& setup) : surroundings_(surroundings), prober_(surroundings, start_of(setup)) {
   configure(setup);
 }
 
@@ -39,7 +39,7 @@ Wait Learner::wait(Seconds now, const Ask& ask) {
   // A replay walks the log, so with a long log it waits for several answers.
   if (unreplayed_ > 0 && unreplayed_ * 16 >= log_.size()) refresh_meters();
   Wait wait;
-  for (Meter& meter : meters_) wait.extend(meter.wait(now, ask));
+  for (Meter& meter : meters_) wait.extend(meter.wait(now, ask, surroundings_.calls));
   if (wait.blocks(now) && unreplayed_ > 0 && wait.until > now + 0.02) {
     refresh_meters();
     return this->wait(now, ask);
@@ -64,7 +64,7 @@ void Learner::take(Seconds now, const Ask& ask, Hold& hold) {
   prober_.take(now, ask, careful(), hold);
   for (Meter& meter : meters_) meter.take(now, ask.cost);
   trim_log();
-  hold.serial = log_.push({now, ask.cost, Send::State::unwritten});
+  hold.serial = log_.push({now, ask.cost, Send::State::unwritten, surroundings_.calls});
 }
 
 void Learner::trim_log() {
@@ -112,7 +112,7 @@ void Learner::answered(Seconds now, Hold& hold, const Feedback& feedback) {
   }
 
   if (refused) {
-    prober_.on_refusal(now, hold, explained, feedback.wait.value_or(0));
+    prober_.on_refusal(now, hold, explained, feedback.wait_is_reset ? 0 : feedback.wait.value_or(0));
   } else if (feedback.verdict == Verdict::ok || feedback.verdict == Verdict::client_error) {
     hold.amount = served;
   }

@@ -39,6 +39,7 @@ class Learner final : public Gate {
   void refresh_meters();
   void trim_log();
 
+  const Surroundings& surroundings_;
   Setup setup_;
   Prober prober_;
   std::vector<Meter> meters_;

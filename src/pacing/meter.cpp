@@ -10,6 +10,7 @@ constexpr Seconds margin = 0.03;
 constexpr Seconds reset_noise = 0.08;    // network jitter in a reset that is counted from the call's arrival
 constexpr Seconds unstated_window = 10;  // for a count with no reset; each reading corrects it
 constexpr double prior_calls = 2;        // the weight of the suspicion that accounts share an allowance
+constexpr double most_draw = 64;
 constexpr std::size_t history_entries = 512;
 
 }  // namespace
@@ -18,7 +19,7 @@ Meter::Meter(const Reading& first, double rivals)
     : name_(first.name),
       unit_(first.unit),
       draw_(rivals),
-      most_draw_(std::max(8.0, 2 * rivals)) {}
+      rivals_(rivals) {}
 
 bool Meter::explains(const Reading& reading, const Cost& cost) {
   return reading.remaining < cost.in(reading.unit) && (reading.reset || reading.window > 0);
@@ -31,7 +32,7 @@ void Meter::observe(Seconds now, const Reading& reading, const SendLog& log, std
   const bool surprised = refused && explains(reading, send.cost);
   cushion_ = surprised ? std::min(cushion_ + 0.5, 8.0) : cushion_ * 0.995;
 
-  Sighting seen{serial, send.at, std::min(reading.remaining, limit_), never};
+  Sighting seen{serial, send.at, std::min(reading.remaining, limit_), never, send.pool_calls};
   if (reading.reset) {
     // Refused although the reset had passed: this provider counts from its answer, or rounds down.
     if (surprised && refill_ == Refill::whole && send.at > anchor_.resets) counts_from_answer_ = true;
@@ -51,18 +52,21 @@ void Meter::observe(Seconds now, const Reading& reading, const SendLog& log, std
     forget(send.at, amount_of(send.cost));
   }
 
+  if (reading.reset) classify(seen, reading);
   if (serial < anchor_.serial) {
     // Sent earlier but counted later: it knows of more calls than the anchor does.
     if (anchor_.at - seen.at < overtaking) anchor_.remaining = std::min(anchor_.remaining, seen.remaining);
     return;
   }
   weigh_rivals(seen, log);
-  if (reading.reset) classify(seen, reading, surprised);
-  if (seen.at < anchor_.resets && std::abs(seen.resets - anchor_.resets) < reading.grain + reset_noise) {
+  if (reading.reset) classify_window(seen, reading, surprised);
+  if (seen.at < anchor_.resets || refill_ == Refill::sliding) {
     // The same reset, rounded up again: the earliest figure is the truest.
-    const bool stands_still = refill_ == Refill::whole || refill_ == Refill::sliding;
-    if (stands_still && !reading.absolute && !surprised) seen.resets = std::min(seen.resets, anchor_.resets);
-    if (seen.at - anchor_.at < overtaking) seen.remaining = std::min(seen.remaining, anchor_.remaining);
+    const bool same_reset = is_window() && seen.at < anchor_.resets && std::abs(seen.resets - anchor_.resets) < reading.grain + reset_noise;
+    if (same_reset && !reading.absolute && !surprised) seen.resets = std::min(seen.resets, anchor_.resets);
+    if (seen.at - anchor_.at < overtaking) {
+      seen.remaining = std::min(seen.remaining, anchor_.remaining + (is_window() ? 0 : rate_ * std::abs(seen.at - anchor_.at)));
+    }
   }
   anchor_ = seen;
 }
@@ -81,22 +85,16 @@ void Meter::fit_rate(const Sighting& seen, const Reading& reading) {
 }
 
 // A bucket's reset recedes with every call; a window's stands still until it passes.
-void Meter::classify(const Sighting& seen, const Reading& reading, bool refused) {
-  const double deficit = limit_ - seen.remaining;
-  if (refill_ == Refill::sliding && deficit < sent_between(seen.at - period_ + reading.grain + 2 * margin, seen.at) / 2) {
-    refill_ = Refill::whole;
-  } else if (refill_ == Refill::whole && refused && seen.resets - anchor_.resets < period_ / 2 && seen.at > anchor_.resets &&
-             seen.resets > anchor_.resets + reset_noise) {
-    refill_ = Refill::sliding;
-  }
-
-  if (reference_.at == -never || seen.at >= reference_.resets - reading.grain - margin || deficit <= 0) {
-    reference_ = seen;
+void Meter::classify(const Sighting& seen, const Reading& reading) {
+  const auto [early, late] = std::minmax(reference_, seen, [](const auto& a, const auto& b) { return a.at < b.at; });
+  const double deficit = limit_ - late.remaining;
+  if (early.at == -never || late.at >= early.resets - reading.grain - margin || deficit <= 0) {
+    if (seen.at >= reference_.at) reference_ = seen;
     return;
   }
-  const Seconds moved = seen.resets - reference_.resets;
+  const Seconds moved = late.resets - early.resets;
   const Seconds bucket_would_move =
-      (seen.at - reference_.at) + (seen.resets - seen.at) * (reference_.remaining - seen.remaining - 1) / deficit;
+      (late.at - early.at) + (late.resets - late.at) * (early.remaining - late.remaining - 1) / deficit;
   const Seconds noise = reset_noise + (reading.absolute ? 0 : reading.grain);
   if (moved > noise && moved > bucket_would_move / 2) {
     refill_ = Refill::continuous;
@@ -105,14 +103,29 @@ void Meter::classify(const Sighting& seen, const Reading& reading, bool refused)
   } else {
     return;
   }
-  reference_ = seen;
+  reference_ = Sighting(late);
+}
+
+void Meter::classify_window(const Sighting& seen, const Reading& reading, bool refused) {
+  if (!is_window()) return;
+  const double deficit = limit_ - seen.remaining;
+  const Seconds moved = seen.resets - anchor_.resets;
+  if (refill_ == Refill::sliding) {
+    if (deficit < sent_between(seen.at - period_ + reading.grain + 2 * margin, seen.at) / 2) refill_ = Refill::whole;
+  } else if (refused && seen.at > anchor_.resets && moved > reset_noise && moved < period_ / 2) {
+    refill_ = Refill::sliding;
+  }
+  // Every account that shares a window rushes it as it opens, before any answer can warn them.
+  const double own = sent_between(seen.resets - period_ - reading.grain - margin, seen.at + overtaking);
+  shared_ = rivals_ > 1 && (deficit > 2 + 1.25 * own || (shared_ && deficit < limit_ / 4));
+  if (shared_) draw_ = std::max(draw_, 1.1 * rivals_);
 }
 
 // Compares the level that our own calls would leave with the level that was seen.
 void Meter::weigh_rivals(const Sighting& seen, const SendLog& log) {
   const Sighting from = std::exchange(weighed_, seen);
   if (unit_ == Unit::output_tokens || from.at == -never || !log.holds(from.serial)) return;
-  if (refill_ != Refill::continuous && seen.at + margin >= from.resets) return;
+  if (refill_ != Refill::continuous && (seen.at + margin >= from.resets || refill_ == Refill::unknown)) return;
   Level level = level_at(from);
   double own = 0;
   double calls = 0;
@@ -124,19 +137,20 @@ void Meter::weigh_rivals(const Sighting& seen, const SendLog& log) {
   }
   advance(level, seen.at);
   // A bucket that is all but full hides what others draw.
-  if (calls > 0 && refill_ == Refill::continuous && limit_ - seen.remaining < 2 * own / calls) return;
+  const bool may_have_filled = limit_ - from.remaining < rate_ * (seen.at - from.at + margin) + own / std::max(1.0, calls);
+  if (!is_window() && may_have_filled && level.left - seen.remaining < (draw_ - 1) * own) return;
   if (sent_ == 0) {
     if (calls == 0) return;
     sent_ = prior_calls * own / calls;
     deducted_ = sent_ * draw_;
   }
   const double fading = std::pow(0.98, calls);
-  deducted_ = deducted_ * fading + own + std::clamp(level.left - seen.remaining, -limit_, most_draw_ * (own + sent_ / 8));
+  deducted_ = deducted_ * fading + own + std::clamp(level.left - seen.remaining, -limit_, most_draw * (own + sent_ / 8));
   sent_ = sent_ * fading + own;
   const double ratio = deducted_ / sent_;
   // Tokens may be estimated too high, but a ratio just under one is only noise. Others are given some leeway.
   const bool overestimated = unit_ != Unit::requests && ratio < 0.7;
-  draw_ = overestimated ? std::max(0.25, ratio / 0.7) : std::clamp(1 + 1.25 * (ratio - 1), 1.0, most_draw_);
+  draw_ = overestimated ? std::max(0.25, ratio / 0.7) : std::clamp(1 + 1.25 * (ratio - 1), 1.0, most_draw);
 }
 
 void Meter::remember(Seconds at, double amount) {
@@ -189,12 +203,13 @@ void Meter::advance(Level& level, Seconds to) const {
     level.left = limit_ - std::exchange(level.spilled, 0);
     level.reopens += period * (1 + std::floor((to + epsilon - level.reopens) / period));
   } else {
-    level.expired = std::max(level.expired, history_.first());
+    const std::uint64_t unexpired = level.expired = std::max(level.expired, history_.first());
     for (; history_.holds(level.expired) && history_[level.expired].at + period_ + margin <= to + epsilon; ++level.expired) {
       level.left += history_[level.expired].amount;
     }
     // Something came back at the reset, and one call will find out how much.
-    if (level.at + epsilon < level.reopens) level.left = std::max(level.left, 1.0);
+    const bool more_due = history_.holds(level.expired) && history_[level.expired].at + period_ < level.reopens + margin;
+    if (level.at + epsilon < level.reopens && !more_due && level.expired == unexpired) level.left = std::max(level.left, 1.0);
     if (to + epsilon >= level.unexplained_until) level.left += std::max(0.0, std::exchange(level.unexplained, 0));
     if (!history_.holds(level.expired) && to + epsilon >= level.unexplained_until) level.left = limit_;
   }
@@ -211,9 +226,11 @@ void Meter::spend(Level& level, Seconds at, double amount) const {
 void Meter::replay(const SendLog& log) {
   if (!log.holds(anchor_.serial)) return;
   level_ = level_at(anchor_);
+  level_.sent_since = anchor_.serial + 1 < log.end() && log[log.end() - 1].state < Send::State::accepted;
   if (refill_ == Refill::continuous) level_.at += margin;
   for (std::uint64_t serial = anchor_.serial; serial-- > log.first() && anchor_.at - log[serial].at < overtaking;) {
     if (log[serial].state < Send::State::accepted) level_.left -= amount_of(log[serial].cost);
+    anchor_.pool_calls = std::min(anchor_.pool_calls, log[serial].pool_calls - rivals_);
   }
   for (std::uint64_t serial = anchor_.serial + 1; serial < log.end(); ++serial) {
     if (log[serial].state != Send::State::voided) spend(level_, log[serial].at, draw_ * amount_of(log[serial].cost));
@@ -222,6 +239,7 @@ void Meter::replay(const SendLog& log) {
 
 void Meter::take(Seconds now, const Cost& cost) {
   spend(level_, now, draw_ * amount_of(cost));
+  level_.sent_since = true;
   remember(now, amount_of(cost));
 }
 
@@ -245,12 +263,20 @@ bool Meter::too_large(const Cost& cost) const {
   return limit_stated_ && unit_ != Unit::requests && unit_ != Unit::output_tokens && cost.least_tokens > limit_;
 }
 
-Wait Meter::wait(Seconds now, const Ask& ask) {
+Wait Meter::wait(Seconds now, const Ask& ask, double pool_calls) {
   if (too_large(ask.cost)) return {never, Reason::too_large, true};
   advance(level_, now);
   const double amount = amount_of(ask.cost);
   const double spare = refill_ == Refill::continuous ? (std::max(0.0, draw_ - 1) + cushion_ + (unit_ == Unit::requests ? 0 : 0.25)) * amount : 0;
   const double need = std::min(limit_, ask.need(amount, limit_) + std::min(spare, limit_ / 3));
+  if (shared_ && is_window() && level_.sent_since) {
+    // Until its own next answer, all that the pool has sent may have come out of this allowance.
+    const bool reopened = now >= anchor_.resets;
+    if (reopened && pool_calls_at_reset_ < anchor_.pool_calls) pool_calls_at_reset_ = last_pool_calls_;
+    const double left = reopened ? limit_ - (pool_calls - pool_calls_at_reset_) * amount : anchor_.remaining - (pool_calls - anchor_.pool_calls) * amount;
+    if (left < need && now < anchor_.resets + period_) return {anchor_.resets + margin + (reopened ? period_ : 0), Reason::reported_limit};
+  }
+  if (now < anchor_.resets) last_pool_calls_ = pool_calls;
   if (level_.left + epsilon >= need) return {};
   return {reaches(level_, need), Reason::reported_limit, unit_ != Unit::requests};
 }

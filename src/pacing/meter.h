@@ -12,6 +12,7 @@ struct Send {
   Seconds at = 0;
   Cost cost;
   State state = State::unwritten;
+  double pool_calls = 0;  // sent on any key, up to and with this one
 };
 using SendLog = Ring<Send>;
 
@@ -29,7 +30,7 @@ class Meter {
   void take(Seconds now, const Cost& cost);
   void charge_output(Seconds now, double tokens);
 
-  Wait wait(Seconds now, const Ask& ask);
+  Wait wait(Seconds now, const Ask& ask, double pool_calls);
   double capacity(Seconds now, Seconds by, const Ask& ask);
   Gauge describe(Seconds now);
 
@@ -57,6 +58,7 @@ class Meter {
     double unexplained = 0;  // used, but not by any call that is known here
     Seconds unexplained_until = never;
     std::uint64_t expired = 0;  // how far into `history_` it has been credited
+    bool sent_since = false;
   };
 
   struct Sighting {
@@ -64,9 +66,11 @@ class Meter {
     Seconds at = -never;
     double remaining = 0;
     Seconds resets = never;
+    double pool_calls = 0;
   };
 
-  void classify(const Sighting& seen, const Reading& reading, bool refused);
+  void classify(const Sighting& seen, const Reading& reading);
+  void classify_window(const Sighting& seen, const Reading& reading, bool refused);
   void weigh_rivals(const Sighting& seen, const SendLog& log);
   void fit_rate(const Sighting& seen, const Reading& reading);
   void remember(Seconds at, double amount);
@@ -77,6 +81,7 @@ class Meter {
   void spend(Level& level, Seconds at, double amount) const;
   Seconds reaches(const Level& level, double need) const;
   double amount_of(const Cost& cost) const { return std::min(cost.in(unit_), limit_); }
+  bool is_window() const { return refill_ == Refill::sliding || refill_ == Refill::whole; }
   bool too_large(const Cost& cost) const;
 
   std::uint64_t name_;
@@ -96,7 +101,10 @@ class Meter {
 
   // What the provider deducts for each unit that is sent: above 1 when others draw on the allowance too.
   double draw_ = 1;
-  double most_draw_;
+  double rivals_;
+  bool shared_ = false;
+  double last_pool_calls_ = 0;
+  double pool_calls_at_reset_ = 0;
   Sighting weighed_;
   double deducted_ = 0;
   double sent_ = 0;

@@ -77,7 +77,7 @@ void Prober::sample_concurrency(Seconds now) {
 }
 
 void Prober::on_refusal(Seconds now, const Hold& hold, bool explained, Seconds imposed_pause) {
-  const LearnedRate::Mark here{hold.stamp, static_cast<double>(hold.mark) - refused_};
+  const LearnedRate::Mark here{hold.stamp, static_cast<double>(hold.mark) + 1};
   ++refused_;
   lag_ = lag_ == 0 ? now - hold.stamp : 0.8 * lag_ + 0.2 * (now - hold.stamp);
   if (explained || (!burst_.open && hold.stamp < cut_at_)) return;
@@ -86,35 +86,35 @@ void Prober::on_refusal(Seconds now, const Hold& hold, bool explained, Seconds i
     paused_until_ = now + settling_time();
   }
   --burst_.held;
-  if (here.at >= burst_.last.at) burst_.last = here;
+  if (here.accepted > burst_.last.accepted) burst_.last = here;
   burst_.imposed_pause = std::max(burst_.imposed_pause, imposed_pause);
 }
 
 bool Prober::blame_slots(double held) {
   if (settings_.kind == ControllerSettings::Kind::fixed || held < 1) return false;
-  const double proven = *std::max_element(proven_.begin(), proven_.end());
-  const bool at_peak = held >= proven - std::floor(proven / 8);
   switch (mode_) {
     // A full house frees a seat at any moment, so a provider that names a wait is more likely counting time.
-    case Mode::ramp: return at_peak && burst_.imposed_pause == 0;
+    case Mode::ramp: return held >= 0.875 * proven_[0] && burst_.imposed_pause == 0;
     case Mode::slots: {
       // More calls were taken on although none had ended, so their number was not the obstacle.
       const bool outgrown = successes_since_cut_ == 0 && held > last_held_;
       const bool expected = held >= controller_->window() || (controller_->probing() && held >= last_held_ - 1 - held / 8);
       const bool at_once = successes_since_cut_ < controller_->window() && held < controller_->window() - 1;
-      surprises_ = expected ? std::max(0.0, surprises_ - 0.25) : surprises_ + (at_once ? 2 : 1);
+      // A real cap is met at the same number each time.
+      surprises_ = std::max(0.0, surprises_ + (expected ? (held == last_held_ ? -0.5 : 0.5) : at_once ? 2 : 1));
       return !outgrown && surprises_ < 2;
     }
     case Mode::rate: break;
   }
   const bool same_ceiling = std::abs(held - last_held_) <= std::floor((held + 38) / 50) && proven_[0] <= held;
   const bool lasting = std::max(proven_[0], proven_[1]) >= 0.75 * held;
-  surprises_ = same_ceiling && lasting && successes_since_cut_ > 0 ? surprises_ + 1 : 0;
-  return surprises_ >= (at_peak ? 2 : 3);
+  if (successes_since_cut_ > 0) surprises_ = same_ceiling && lasting ? surprises_ + (held == last_held_ ? 1 : 0.5) : 0;
+  return surprises_ >= (held >= 4 ? 2 : 4);
 }
 
 void Prober::conclude(Seconds now) {
   const double held = std::max(0.0, burst_.held);
+  burst_.last.accepted -= refused_;
   const Seconds rate_pause = rate_.on_refusal(burst_.last, std::max(lag_, 1e-3), burst_.imposed_pause);
   const Mode before = std::exchange(mode_, blame_slots(held) ? Mode::slots : Mode::rate);
   if (mode_ != before) surprises_ = 0;

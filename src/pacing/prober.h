@@ -68,7 +68,7 @@ class Prober {
   double surprises_ = 0;  // recent refusals that the present mode did not expect
 
   // The most calls that the provider was seen to work on at once, in each of the last spans between cuts.
-  std::array<double, 5> proven_{};
+  std::array<double, 2> proven_{};
   Seconds sampled_at_ = -never;
   double sampled_ = 0;
 

@@ -43,7 +43,6 @@ Ask Scheduler::ask_for(const Call& call) const {
 
 void Scheduler::submit(Seconds now, Call& call) {
   call.was_written = call.was_answered = false;
-  if (closed_) return refuse(call, {1, Reason::shutting_down});
   poll(now);
   const bool new_scope = !pool_.make_room(now) && !pool_.knows(call.request.model, call.request.resource);
   if (new_scope) return refuse(call, {1, Reason::too_many_scopes});
@@ -100,8 +99,8 @@ void Scheduler::refuse(Call& call, Forecast::Outlook outlook) {
 // Refuses a call that is in the queue.
 void Scheduler::turn_away(Seconds now, Call& call) {
   const Lane& lane = *call.lane;
-  Forecast::Outlook outlook{1, closed_ ? Reason::shutting_down : matcher_.last_reason()};
-  if (!closed_ && forecast_.affordable(now)) {
+  Forecast::Outlook outlook{1, matcher_.last_reason()};
+  if (forecast_.affordable(now)) {
     outlook = forecast_.outlook(now, lane, ask_for(call), 1);
     if (outlook.reason == Reason::none) outlook.reason = matcher_.last_reason();
   }
@@ -198,10 +197,16 @@ void Scheduler::answered(Seconds now, Call& call, const Feedback& feedback) {
     if (was_sidelined && sidelined->strikes() == 0) standing_changed(now, *sidelined, call.key.get());
     matcher_.gate_changed(*hold.gate);
   }
-  if (feedback.quota_used && pool_.policy().durable) journal_.note_charges(now, call);
+  if ((feedback.quota_used || feedback.quota_left) && pool_.policy().durable) journal_.note_charges(now, call);
   if (queue_.size() == 0) return;
   review_at_ = std::min(review_at_, std::max(now, reviewed_at_ + review_gap));
   poll(now);
+}
+
+void Scheduler::failed_midway(Seconds now, Call& call) {
+  ++call.key->standing->attempts[static_cast<std::size_t>(Verdict::overloaded)];
+  Hold& hold = *std::ranges::find(call.holds, pool_.service_window.get(), [](const Hold& each) { return each.gate.get(); });
+  hold.gate->answered(now, hold, {Verdict::overloaded});
 }
 
 void Scheduler::blame(Seconds now, Call& call, const Feedback& feedback) {
@@ -212,7 +217,8 @@ void Scheduler::blame(Seconds now, Call& call, const Feedback& feedback) {
   }
   const bool about_credentials = feedback.verdict != Verdict::throttled;
   if (!is_refusal(feedback.verdict) || feedback.unsure || (about_credentials && !pool_.policy().own_keys)) return;
-  if (!about_credentials && until <= now) return;
+  // A bucket has room for one call long before it is full, and its meter knows when.
+  if (!about_credentials && (until <= now || feedback.wait_is_reset)) return;
 
   const bool dead = feedback.verdict == Verdict::key_invalid;
   Standing& standing = pool_.standing_for(*call.key, dead ? Blame::key : feedback.blame, subject);
@@ -236,7 +242,7 @@ void Scheduler::standing_changed(Seconds now, Standing& standing, const Key* key
 
 void Scheduler::release(Seconds now, Call& call, const std::optional<Usage>& usage) {
   if (call.was_written && !call.was_answered) {
-    static const Feedback abandoned{Verdict::client_error, {}, false, {}, {}, {}};
+    static const Feedback abandoned{Verdict::client_error};
     for (Hold& hold : call.holds) hold.gate->answered(now, hold, abandoned);
   }
   for (Hold& hold : call.holds) {
@@ -292,6 +298,11 @@ std::uint64_t Scheduler::key_for_session(Seconds now, std::uint64_t current) {
   return current;
 }
 
+std::uint64_t Scheduler::account_of(std::uint64_t key) const {
+  const KeyRange range = pool_.range_of(key);
+  return range.end == 0 ? 0 : pool_.keys[range.begin]->account;
+}
+
 bool Scheduler::set_key_disabled(Seconds now, std::string_view name, bool disabled) {
   const auto key = std::ranges::find(pool_.keys, name, [](const auto& each) { return std::string_view(each->spec.name); });
   if (key == pool_.keys.end()) return false;
@@ -313,11 +324,6 @@ void Scheduler::set_paused(Seconds now, bool paused) {
   pool_.service_standing->disabled = paused;
   matcher_.gate_changed(*pool_.service_standing);
   poll(now);
-}
-
-void Scheduler::close(Seconds now) {
-  closed_ = true;
-  while (Call* call = queue_.first_expired(never)) turn_away(now, *call);
 }
 
 Report Scheduler::report(Seconds now) {

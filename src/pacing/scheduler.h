@@ -34,6 +34,8 @@ class Scheduler {
   void submit(Seconds now, Call& call);
   void written(Seconds now, Call& call);
   void answered(Seconds now, Call& call, const Feedback& feedback);
+  // A stream that began well has reported that the service is overloaded.
+  void failed_midway(Seconds now, Call& call);
   // Ends a call in any state, and gives back all that it holds.
   void finish(Seconds now, Call& call, const std::optional<Usage>& usage = {});
   void poll(Seconds now);
@@ -43,10 +45,9 @@ class Scheduler {
   void convict(Seconds now, std::uint64_t key);
   // A key in good standing for a session: `current` if it is one, else the next in turn.
   std::uint64_t key_for_session(Seconds now, std::uint64_t current);
+  std::uint64_t account_of(std::uint64_t key) const;
   bool set_key_disabled(Seconds now, std::string_view name, bool disabled);
   void set_paused(Seconds now, bool paused);
-  // Refuses all that waits, now and later.
-  void close(Seconds now);
   Report report(Seconds now);
 
   Journal& journal() { return journal_; }
@@ -75,7 +76,6 @@ class Scheduler {
   Forecast forecast_{pool_};
   Journal journal_{pool_};
 
-  bool closed_ = false;
   std::uint32_t session_cursor_ = 0;
   Seconds review_at_ = never;  // news may have made some waits hopeless
   Seconds reviewed_at_ = -never;

@@ -73,7 +73,9 @@ struct Feedback {
   Blame blame = Blame::partition;
   bool unsure = false;  // the request may be at fault rather than the key
   std::optional<Seconds> wait;
+  bool wait_is_reset = false;  // the provider named no wait; this is when a reading says that it will be full
   std::optional<double> quota_used;
+  std::optional<double> quota_left;
   std::vector<Reading> readings;
 };
 
@@ -96,7 +98,6 @@ enum class Reason : std::uint8_t {
   too_large,
   queue_full,
   too_many_scopes,
-  shutting_down,
   state_unavailable,
 };
 

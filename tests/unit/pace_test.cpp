@@ -170,7 +170,7 @@ TEST_P(Pace, MeetsItsTargetOnAverageAndLosesNoCall) {
     Random random(seed);
     Tracer tracer;
     if (getenv("TRACE") && atoi(getenv("TRACE")) == seed) tracer = [n = 0](Seconds now, bool refused, pacing::Scheduler& s) mutable {
-      if (!refused && ++n % 50) return;
+      if (!refused && ++n % (getenv("EVERY") ? atoi(getenv("EVERY")) : 50)) return;
       auto r = s.report(now);
       std::printf("%8.3f %s n=%d fl=%.0f w=%.0f", now, refused ? "REF" : "   ", n, r.in_flight, r.window);
       for (auto& g : r.keys[0].gauges) std::printf(" | %s %.2f %.0f", g.label.c_str(), g.size, g.remaining.value_or(-1));
@@ -179,7 +179,7 @@ TEST_P(Pace, MeetsItsTargetOnAverageAndLosesNoCall) {
     const Score score = play(each.make(random), tracer);
     mean = {mean.pace + score.pace / seeds, mean.refused + score.refused / seeds, mean.lost + score.lost};
     if (score.pace < each.least_pace || score.refused > each.most_refused) ++misses;
-    if (score.pace < worst.pace) worst_seed = seed;
+    if (getenv("BYREF") ? score.refused > worst.refused : score.pace < worst.pace) worst_seed = seed;
     worst = {std::min(worst.pace, score.pace), std::max(worst.refused, score.refused), 0};
   }
   std::printf("%-28s pace %5.1f%% (worst %5.1f%%)  refused %4.1f%% (worst %4.1f%%) T %.0f/%.1f miss %d lost %zu ws %d\n", each.name, 100 * mean.pace,
