@@ -31,10 +31,13 @@ bool has_token(const http::Head& request, std::string_view token) {
 
 std::optional<Reply> Admin::guard(const http::Head& request, bool is_from_this_machine) const {
   const config::Settings& settings = *server_.routes().settings;
-  if (proxy::is_from_foreign_page(request)) return Reply{403, "Other sites may not use the admin port. Type its address into the browser yourself.\n"};
+  if (proxy::is_from_foreign_page(request))
+    return Reply{403, "Other sites may not use the admin port. Type its address into the browser yourself.\n"};
   if (!settings.admin_token.empty()) {
     if (has_token(request, settings.admin_token)) return std::nullopt;
-    return Reply{.status = 401, .body = "This needs admin.token: as a bearer token, or as the password in a browser.\n", .fields = "WWW-Authenticate: Basic realm=\"Penstock\"\r\n"};
+    return Reply{.status = 401,
+                 .body = "This needs admin.token: as a bearer token, or as the password in a browser.\n",
+                 .fields = "WWW-Authenticate: Basic realm=\"Penstock\"\r\n"};
   }
   if (is_from_this_machine && proxy::is_own_host(request.get(http::Field::host), settings, true)) return std::nullopt;
   return Reply{403, "Without admin.token, this is served only on loopback, by a loopback name.\n"};
@@ -45,16 +48,18 @@ Reply Admin::answer(const http::Head& request, bool is_from_this_machine) const 
   const bool reads = request.method() == "GET" || request.method() == "HEAD";
   if (reads && path == "/healthz") return {200, "ok\n"};
   if (reads && path == "/readyz") return vitals_().ready ? Reply{200, "ready\n"} : Reply{503, "shutting down\n"};
-  if (reads && path == "/metrics") return {200, metrics_text(server_, vitals_()), "text/plain; version=0.0.4; charset=utf-8"};
+  if (reads && path == "/metrics")
+    return {200, metrics_text(server_, vitals_()), "text/plain; version=0.0.4; charset=utf-8"};
   if (auto refused = guard(request, is_from_this_machine)) return *refused;
   if (request.method() == "POST") return change(path);
-  if (!reads) return {.status = 405, .body = "Use GET, or POST for a change.\n", .fields = "Allow: GET, HEAD, POST\r\n"};
+  if (!reads)
+    return {.status = 405, .body = "Use GET, or POST for a change.\n", .fields = "Allow: GET, HEAD, POST\r\n"};
   if (path == "/status") return {200, status_json(server_, vitals_()), "application/json"};
 
   const auto* const page = std::ranges::find(pages, path, &Page::path);
   if (page == pages.end()) return {404, "Not found. Try /, /status, /metrics, /healthz or /readyz.\n"};
-  return {200, std::string(std::ranges::find(dashboard_files(), page->file, &config::EmbeddedFile::name)->text), page->type,
-          "Content-Security-Policy: default-src 'self'; img-src data:; frame-ancestors 'none'\r\n"};
+  return {200, std::string(std::ranges::find(dashboard_files(), page->file, &config::EmbeddedFile::name)->text),
+          page->type, "Content-Security-Policy: default-src 'self'; img-src data:; frame-ancestors 'none'\r\n"};
 }
 
 Reply Admin::change(std::string_view path) const {
@@ -72,7 +77,8 @@ Reply Admin::change(std::string_view path) const {
   }
   const std::string key = next() == "keys" ? next() : "";
   if (path != "disable" && path != "enable") return {404, "No such action.\n"};
-  if (!route->upstream->set_key_disabled(key, path == "disable")) return {404, "No such key. Use its name, as `penstock status` shows it.\n"};
+  if (!route->upstream->set_key_disabled(key, path == "disable"))
+    return {404, "No such key. Use its name, as `penstock status` shows it.\n"};
   return {200, path == "disable" ? "Disabled.\n" : "Enabled.\n"};
 }
 

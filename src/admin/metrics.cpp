@@ -21,7 +21,8 @@ ClientMetric& add(MetricFamily& family, Labels labels, double value = 0) {
   return metric;
 }
 
-void add_histogram(MetricFamily& family, const proxy::Upstream& upstream, telemetry::Histogram telemetry::Counters::*member) {
+void add_histogram(MetricFamily& family, const proxy::Upstream& upstream,
+                   telemetry::Histogram telemetry::Counters::*member) {
   auto& histogram = add(family, {{"upstream", upstream.name()}}).histogram;
   const auto& bounds = telemetry::Histogram::bounds;
   for (std::size_t index = 0; index <= bounds.size(); ++index) {
@@ -55,32 +56,46 @@ class Scrape {
   }
 
   void add_process(const proxy::Server& server, const Vitals& vitals) {
-    add(family("penstock_connections", "Open client connections.", MetricType::Gauge), {}, static_cast<double>(server.connections()));
-    add(family("penstock_config_last_reload_successful", "0 while a bad configuration is being ignored.", MetricType::Gauge), {}, vitals.reload_error.empty() ? 1 : 0);
-    add(family("penstock_state_writable", "0 while usage cannot be saved.", MetricType::Gauge), {}, server.state_failure().empty() ? 1 : 0);
-    add(family("penstock_log_lines_dropped_total", "Log lines lost to a slow reader.", MetricType::Counter), {}, static_cast<double>(vitals.dropped_log_lines));
+    add(family("penstock_connections", "Open client connections.", MetricType::Gauge), {},
+        static_cast<double>(server.connections()));
+    add(family("penstock_config_last_reload_successful", "0 while a bad configuration is being ignored.",
+               MetricType::Gauge),
+        {}, vitals.reload_error.empty() ? 1 : 0);
+    add(family("penstock_state_writable", "0 while usage cannot be saved.", MetricType::Gauge), {},
+        server.state_failure().empty() ? 1 : 0);
+    add(family("penstock_log_lines_dropped_total", "Log lines lost to a slow reader.", MetricType::Counter), {},
+        static_cast<double>(vitals.dropped_log_lines));
   }
 
-  std::string text() { return prometheus::TextSerializer().Serialize({std::move_iterator(families_.begin()), std::move_iterator(families_.end())}); }
+  std::string text() {
+    return prometheus::TextSerializer().Serialize(
+        {std::move_iterator(families_.begin()), std::move_iterator(families_.end())});
+  }
 
  private:
-  MetricFamily& family(const char* name, const char* help, MetricType type) { return families_.emplace_back(MetricFamily{name, help, type, {}}); }
+  MetricFamily& family(const char* name, const char* help, MetricType type) {
+    return families_.emplace_back(MetricFamily{name, help, type, {}});
+  }
 
   void add_key(const ClientMetric::Label& upstream, const pacing::KeyReport& key, bool with_zeros) {
     for (std::size_t verdict = 0; verdict < key.attempts.size(); ++verdict) {
       if (key.attempts[verdict] == 0 && !with_zeros) continue;
-      add(attempts_, {upstream, {"key", key.name}, {"verdict", std::string(pacing::verdict_names[verdict])}}, static_cast<double>(key.attempts[verdict]));
+      add(attempts_, {upstream, {"key", key.name}, {"verdict", std::string(pacing::verdict_names[verdict])}},
+          static_cast<double>(key.attempts[verdict]));
     }
     using enum pacing::Reason;
     for (const pacing::Reason reason : {none, cooling, spent, invalid, disabled}) {
       const bool is_it = proxy::state_name(reason) == proxy::state_name(key.held_by);
-      if (is_it || with_zeros) add(key_state_, {upstream, {"key", key.name}, {"state", std::string(proxy::state_name(reason))}}, is_it ? 1 : 0);
+      if (is_it || with_zeros)
+        add(key_state_, {upstream, {"key", key.name}, {"state", std::string(proxy::state_name(reason))}},
+            is_it ? 1 : 0);
     }
     add_gauges(upstream, key.name, key.gauges);
   }
 
   // Clients name the models, so those stay out of labels: a limit by model shows its emptiest.
-  void add_gauges(const ClientMetric::Label& upstream, const std::string& key, const std::vector<pacing::Gauge>& gauges) {
+  void add_gauges(const ClientMetric::Label& upstream, const std::string& key,
+                  const std::vector<pacing::Gauge>& gauges) {
     std::map<std::string_view, const pacing::Gauge*> emptiest;
     for (const pacing::Gauge& gauge : gauges) {
       const pacing::Gauge*& known = emptiest[gauge.label];
@@ -94,16 +109,23 @@ class Scrape {
   }
 
   std::deque<MetricFamily> families_;
-  MetricFamily& requests_ = family("penstock_requests_total", "Calls answered, by the status that the client got; 499 if it left first.", MetricType::Counter);
-  MetricFamily& attempts_ = family("penstock_attempts_total", "Tries sent to the provider, by what each answer meant.", MetricType::Counter);
+  MetricFamily& requests_ =
+      family("penstock_requests_total", "Calls answered, by the status that the client got; 499 if it left first.",
+             MetricType::Counter);
+  MetricFamily& attempts_ =
+      family("penstock_attempts_total", "Tries sent to the provider, by what each answer meant.", MetricType::Counter);
   MetricFamily& queue_depth_ = family("penstock_queue_depth", "Calls waiting their turn.", MetricType::Gauge);
   MetricFamily& in_flight_ = family("penstock_in_flight", "Calls that hold a key.", MetricType::Gauge);
   MetricFamily& window_ = family("penstock_concurrency_limit", "The adaptive concurrency window.", MetricType::Gauge);
-  MetricFamily& queue_wait_ = family("penstock_queue_wait_seconds", "The sum of each call's waits.", MetricType::Histogram);
-  MetricFamily& latency_ = family("penstock_upstream_latency_seconds", "From a try's start to the head of its answer.", MetricType::Histogram);
+  MetricFamily& queue_wait_ =
+      family("penstock_queue_wait_seconds", "The sum of each call's waits.", MetricType::Histogram);
+  MetricFamily& latency_ = family("penstock_upstream_latency_seconds", "From a try's start to the head of its answer.",
+                                  MetricType::Histogram);
   MetricFamily& key_state_ = family("penstock_key_state", "1 for the state that the key is in.", MetricType::Gauge);
-  MetricFamily& remaining_ = family("penstock_quota_remaining", "What is left of each stated or learned limit.", MetricType::Gauge);
-  MetricFamily& size_ = family("penstock_quota_size", "What each stated or learned limit holds when full.", MetricType::Gauge);
+  MetricFamily& remaining_ =
+      family("penstock_quota_remaining", "What is left of each stated or learned limit.", MetricType::Gauge);
+  MetricFamily& size_ =
+      family("penstock_quota_size", "What each stated or learned limit holds when full.", MetricType::Gauge);
 };
 
 }  // namespace

@@ -17,7 +17,9 @@ constexpr net::Seconds longest_visit = 30;
 class SmallServer::Visit final : net::Stream::Handler {
  public:
   Visit(SmallServer& server, int descriptor)
-      : server_(server), stream_(server.loop_, descriptor, *this), timer_(server.loop_, [this] { reply_ ? send() : leave(); }) {
+      : server_(server),
+        stream_(server.loop_, descriptor, *this),
+        timer_(server.loop_, [this] { reply_ ? send() : leave(); }) {
     parser_.start(http::Parser::Kind::request, head_);
     timer_.set_after(longest_visit);
   }
@@ -36,7 +38,8 @@ class SmallServer::Visit final : net::Stream::Handler {
   void take(std::string_view& input) {
     if (!parser_.read_head(input) && !parser_.fault()) return;
     answered_ = true;
-    reply_ = parser_.fault() ? Reply{parser_.fault().status, std::string(parser_.fault().why) + '\n'} : server_.handler_(head_, net::is_local_peer(stream_.descriptor()));
+    reply_ = parser_.fault() ? Reply{parser_.fault().status, std::string(parser_.fault().why) + '\n'}
+                             : server_.handler_(head_, net::is_local_peer(stream_.descriptor()));
     if (reply_->delay > 0) return timer_.set_after(reply_->delay);
     send();
   }

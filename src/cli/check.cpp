@@ -12,7 +12,8 @@ int check(const std::string& file) {
   fmt::print("The configuration is valid.\n");
   for (const auto& upstream : loaded.settings->upstreams) {
     const std::size_t keys = upstream->keys.size();
-    fmt::print("  {}: {}://{}{}, {} {}", upstream->name, upstream->url.scheme, upstream->url.authority, upstream->url.path, keys, keys == 1 ? "key" : "keys");
+    fmt::print("  {}: {}://{}{}, {} {}", upstream->name, upstream->url.scheme, upstream->url.authority,
+               upstream->url.path, keys, keys == 1 ? "key" : "keys");
     for (const pacing::Limit& limit : upstream->limits) fmt::print("; {}", limit.label);
     fmt::print("\n");
   }

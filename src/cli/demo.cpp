@@ -52,7 +52,8 @@ class Batch {
   void send(Client& client) {
     fetcher_.fetch("POST", path_, DemoApi::keys[turn_++ % DemoApi::keys.size()], [this, &client](const Answer& answer) {
       if (answer.status == 429) {
-        return client.pause.set_after(std::min(8.0, std::ldexp(0.5, client.refusals++)) * std::uniform_real_distribution(0.5, 1.0)(random_));
+        return client.pause.set_after(std::min(8.0, std::ldexp(0.5, client.refusals++)) *
+                                      std::uniform_real_distribution(0.5, 1.0)(random_));
       }
       ++(answer.status == 200 ? done : failed);
       if (--unfinished_ == 0) loop_.stop();
@@ -80,14 +81,16 @@ struct Result {
   int failed = 0;
 };
 
-std::optional<Result> show_batch(net::Loop& loop, const DemoApi& api, const config::Address& address, const std::string& path, std::string_view title) {
+std::optional<Result> show_batch(net::Loop& loop, const DemoApi& api, const config::Address& address,
+                                 const std::string& path, std::string_view title) {
   constexpr int width = 30;
   const bool is_terminal = ::isatty(STDOUT_FILENO) == 1;
   const net::Seconds began = loop.refresh_clock();
   Batch batch(loop, address, path, batch_calls);
   const auto draw = [&] {
-    fmt::print("{}{:8} [{:<{}}] {:3}/{} done  {:4} refused with 429  {:4.1f} s{}", is_terminal ? "\r" : "", title, std::string(batch.done * width / batch_calls, '#'), width,
-               batch.done, batch_calls, api.refused, loop.now() - began, is_terminal ? "" : "\n");
+    fmt::print("{}{:8} [{:<{}}] {:3}/{} done  {:4} refused with 429  {:4.1f} s{}", is_terminal ? "\r" : "", title,
+               std::string(batch.done * width / batch_calls, '#'), width, batch.done, batch_calls, api.refused,
+               loop.now() - began, is_terminal ? "" : "\n");
     std::fflush(stdout);
   };
   net::Timer tick(loop, [&] {
@@ -102,8 +105,11 @@ std::optional<Result> show_batch(net::Loop& loop, const DemoApi& api, const conf
 }
 
 std::string settings_for(const DemoApi& api, const std::string& admin) {
-  return fmt::format("listen: 127.0.0.1:0\nadmin: {{listen: {}}}\nstate: none\nupstreams:\n  demo:\n    url: http://{}\n    keys: [{}]\n    limits: [{{requests: {}, per: 1s, burst: {}}}]\n",
-                     providers::json_quote(admin), api.address().text(), fmt::join(DemoApi::keys, ", "), DemoApi::rate, DemoApi::burst);
+  return fmt::format(
+      "listen: 127.0.0.1:0\nadmin: {{listen: {}}}\nstate: none\nupstreams:\n  demo:\n    url: http://{}\n    keys: "
+      "[{}]\n    limits: [{{requests: {}, per: 1s, burst: {}}}]\n",
+      providers::json_quote(admin), api.address().text(), fmt::join(DemoApi::keys, ", "), DemoApi::rate,
+      DemoApi::burst);
 }
 
 }  // namespace
@@ -113,11 +119,15 @@ int demo(bool stay, const std::string& admin) {
   loop.on_signals({SIGINT, SIGTERM}, [&](int /*signal*/) { loop.stop(); });
   DemoApi direct_api(loop);
   DemoApi proxied_api(loop);
-  const Service service(loop, [text = settings_for(proxied_api, stay ? admin : "127.0.0.1:0")] { return config::load_text(text, "(demo)"); });
+  const Service service(loop, [text = settings_for(proxied_api, stay ? admin : "127.0.0.1:0")] {
+    return config::load_text(text, "(demo)");
+  });
   const config::Address& proxy = service.server().address();
 
-  fmt::print("{} calls from {} clients, to a built-in API that allows {} a second on each of {} keys.\n"
-             "First directly, retrying with backoff. Then the same code, through Penstock.\n\n", batch_calls, batch_clients, DemoApi::rate, DemoApi::keys.size());
+  fmt::print(
+      "{} calls from {} clients, to a built-in API that allows {} a second on each of {} keys.\n"
+      "First directly, retrying with backoff. Then the same code, through Penstock.\n\n",
+      batch_calls, batch_clients, DemoApi::rate, DemoApi::keys.size());
   const auto direct = show_batch(loop, direct_api, direct_api.address(), "/work", "Direct");
   const auto proxied = direct ? show_batch(loop, proxied_api, proxy, "/demo/work", "Proxied") : std::nullopt;
   if (!proxied) return 130;
@@ -126,7 +136,9 @@ int demo(bool stay, const std::string& admin) {
     fmt::print("{:8} {:5.1f} s {:6} {:7}\n", title, result.seconds, result.refused, result.failed);
   }
   if (!stay) {
-    fmt::print("\nNext: `penstock demo --stay` shows the dashboard, and `OPENAI_API_KEYS=a,b penstock serve openai` runs it for real.\n");
+    fmt::print(
+        "\nNext: `penstock demo --stay` shows the dashboard, and `OPENAI_API_KEYS=a,b penstock serve openai` runs it "
+        "for real.\n");
     return direct->failed + proxied->failed == 0 ? 0 : 1;
   }
   fmt::print("\nThe calls go on until you press Ctrl-C. Dashboard: http://{}\n", service.admin_address().text());

@@ -4,7 +4,10 @@
 
 namespace penstock::cli {
 
-DemoApi::DemoApi(net::Loop& loop) : loop_(loop), server_(loop, {"127.0.0.1", 0}, [this](const http::Head& request, bool /*is_local*/) { return answer(request); }) {}
+DemoApi::DemoApi(net::Loop& loop)
+    : loop_(loop), server_(loop, {"127.0.0.1", 0}, [this](const http::Head& request, bool /*is_local*/) {
+        return answer(request);
+      }) {}
 
 admin::Reply DemoApi::answer(const http::Head& request) {
   constexpr net::Seconds working_time = 0.1;
@@ -20,7 +23,8 @@ admin::Reply DemoApi::answer(const http::Head& request) {
   const net::Seconds reset = full_at - loop_.now();
   return {.status = admitted ? 200 : 429,
           .body = admitted ? "Done.\n" : "Slow down.\n",
-          .fields = fmt::format("X-RateLimit-Limit: {}\r\nX-RateLimit-Remaining: {}\r\nX-RateLimit-Reset: {:.3f}\r\n", burst, static_cast<int>(burst - reset * rate + 1e-6), reset),
+          .fields = fmt::format("X-RateLimit-Limit: {}\r\nX-RateLimit-Remaining: {}\r\nX-RateLimit-Reset: {:.3f}\r\n",
+                                burst, static_cast<int>(burst - reset * rate + 1e-6), reset),
           .delay = admitted ? working_time : 0};
 }
 

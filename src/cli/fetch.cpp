@@ -9,7 +9,10 @@ class Fetcher::Visit final : net::Stream::Handler {
   Visit(Fetcher& fetcher, std::string request, Callback on_answer)
       : fetcher_(fetcher),
         on_answer_(std::move(on_answer)),
-        timer_(fetcher.pool_.loop, [this] { finish({0, "it took too long to answer"}); }),
+        timer_(fetcher.pool_.loop,
+               [this] {
+                 finish({0, "it took too long to answer"});
+               }),
         dial_(fetcher.pool_, fetcher.timeout_, [this, request = std::move(request)](net::Dial::Outcome outcome) {
           if (!outcome.stream) return finish({0, outcome.why});
           stream_ = std::move(outcome.stream);
@@ -50,12 +53,16 @@ class Fetcher::Visit final : net::Stream::Handler {
 };
 
 Fetcher::Fetcher(net::Loop& loop, const config::Address& address, net::Seconds timeout)
-    : origin_{address.socket_path.empty() ? address.host : address.socket_path, address.port}, pool_(loop, origin_), timeout_(timeout) {}
+    : origin_{address.socket_path.empty() ? address.host : address.socket_path, address.port},
+      pool_(loop, origin_),
+      timeout_(timeout) {}
 
 Fetcher::~Fetcher() = default;
 
 void Fetcher::fetch(std::string_view method, std::string_view path, std::string_view token, Callback on_answer) {
-  std::string request = fmt::format("{} {} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nConnection: close\r\n\r\n", method, path, token);
+  std::string request =
+      fmt::format("{} {} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nConnection: close\r\n\r\n", method,
+                  path, token);
   auto visit = std::make_unique<Visit>(*this, std::move(request), std::move(on_answer));
   Visit* const key = visit.get();
   visits_.emplace(key, std::move(visit));

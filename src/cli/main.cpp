@@ -31,9 +31,12 @@ struct Arguments {
 void add_own_commands(CLI::App& app, Arguments& given) {
   auto* serve = app.add_subcommand("serve", "Run the proxy. SIGHUP reloads; SIGTERM drains");
   auto* file = serve->add_option("-c,--config", given.serve.file, "The configuration file");
-  serve->add_option("providers", given.serve.providers, "Presets to serve with no file, with keys from NAME_API_KEYS")->excludes(file);
-  serve->add_option("--listen", given.serve.listen, "With no file: the proxy's address [127.0.0.1:8787]")->excludes(file);
-  serve->add_option("--admin", given.serve.admin, "With no file: the admin port's address [127.0.0.1:9787]")->excludes(file);
+  serve->add_option("providers", given.serve.providers, "Presets to serve with no file, with keys from NAME_API_KEYS")
+      ->excludes(file);
+  serve->add_option("--listen", given.serve.listen, "With no file: the proxy's address [127.0.0.1:8787]")
+      ->excludes(file);
+  serve->add_option("--admin", given.serve.admin, "With no file: the admin port's address [127.0.0.1:9787]")
+      ->excludes(file);
   serve->add_option("--state", given.serve.state, "With no file: where usage is kept, or none")->excludes(file);
   serve->callback([&] { given.status = cli::serve(given.serve); });
 
@@ -56,7 +59,8 @@ void add_admin_commands(CLI::App& app, Arguments& given) {
   const auto add = [&](const std::string& name, const std::string& description) {
     auto* command = app.add_subcommand(name, description)->group("For a running proxy");
     command->add_option("-c,--config", given.admin.file, "Its configuration, for the admin address and token");
-    command->add_option("--admin", given.admin.admin, "Its admin address [127.0.0.1:9787]. The token is PENSTOCK_ADMIN_TOKEN");
+    command->add_option("--admin", given.admin.admin,
+                        "Its admin address [127.0.0.1:9787]. The token is PENSTOCK_ADMIN_TOKEN");
     return command;
   };
   auto* status = add("status", "Show keys, queues and limits");
@@ -69,15 +73,20 @@ void add_admin_commands(CLI::App& app, Arguments& given) {
     if (names_key) command->add_option("key", given.key, "The key's name")->required();
     command->callback([&given, name, names_key] {
       const std::string key = names_key ? "/keys/" + percent_encode(given.key) : "";
-      given.status = cli::control(given.admin, "POST", "/upstreams/" + percent_encode(given.upstream) + key + '/' + name);
+      given.status =
+          cli::control(given.admin, "POST", "/upstreams/" + percent_encode(given.upstream) + key + '/' + name);
     });
   };
   add_change("pause", "Hold an upstream's calls in line", false);
   add_change("resume", "Let them go again", false);
   add_change("disable", "Take a key out of use", true);
   add_change("enable", "Put a disabled or sidelined key back", true);
-  add("reload", "Read the configuration again")->callback([&] { given.status = cli::control(given.admin, "POST", "/reload"); });
-  add("health", "Exit 0 if the proxy is ready")->callback([&] { given.status = cli::control(given.admin, "GET", "/readyz"); });
+  add("reload", "Read the configuration again")->callback([&] {
+    given.status = cli::control(given.admin, "POST", "/reload");
+  });
+  add("health", "Exit 0 if the proxy is ready")->callback([&] {
+    given.status = cli::control(given.admin, "GET", "/readyz");
+  });
 }
 
 int run(int argc, char** argv) {

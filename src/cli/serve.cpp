@@ -11,7 +11,9 @@ namespace {
 
 Service::Loader loader_for(const ServeOptions& options) {
   if (!options.file.empty()) return [file = options.file] { return config::load_file(file); };
-  if (options.providers.empty()) throw std::runtime_error("name a provider or a file: `penstock serve openai`, or `penstock serve -c penstock.yaml`");
+  if (options.providers.empty())
+    throw std::runtime_error(
+        "name a provider or a file: `penstock serve openai`, or `penstock serve -c penstock.yaml`");
   std::string text = config::starter_config(options.providers, true);
   if (!options.listen.empty()) text += fmt::format("listen: {}\n", providers::json_quote(options.listen));
   if (!options.admin.empty()) text += fmt::format("admin: {{listen: {}}}\n", providers::json_quote(options.admin));

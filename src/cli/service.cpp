@@ -10,7 +10,11 @@ using Level = telemetry::Log::Level;
 std::string all_errors(const config::Loaded& loaded) { return fmt::format("{}", fmt::join(loaded.errors, "\n")); }
 
 Service::Service(net::Loop& loop, Loader load)
-    : loop_(loop), load_(std::move(load)), watcher_(loop, [this] { reload(false); }), poll_(loop, [this] { reload(false); }), shutdown_(loop, [this] { shut_down(); }) {
+    : loop_(loop),
+      load_(std::move(load)),
+      watcher_(loop, [this] { reload(false); }),
+      poll_(loop, [this] { reload(false); }),
+      shutdown_(loop, [this] { shut_down(); }) {
   const config::Loaded loaded = load_();
   if (!loaded.settings) throw std::invalid_argument(all_errors(loaded));
   first_settings_ = loaded.settings;
@@ -27,7 +31,8 @@ Service::Service(net::Loop& loop, Loader load)
 }
 
 std::unique_ptr<admin::SmallServer> Service::open_admin_port(const config::Address& address) {
-  return std::make_unique<admin::SmallServer>(loop_, address, [this](const http::Head& request, bool is_local) { return admin_->answer(request, is_local); });
+  return std::make_unique<admin::SmallServer>(
+      loop_, address, [this](const http::Head& request, bool is_local) { return admin_->answer(request, is_local); });
 }
 
 void Service::watch(const config::Loaded& loaded) {
@@ -43,7 +48,8 @@ std::string Service::reload(bool even_if_unchanged) {
   try {
     if (!loaded.settings) throw std::runtime_error(all_errors(loaded));
     const config::Settings& settings = *loaded.settings;
-    const bool admin_moves = settings.admin_listen != server_->routes().settings->admin_listen && settings.admin_listen != admin_address();
+    const bool admin_moves =
+        settings.admin_listen != server_->routes().settings->admin_listen && settings.admin_listen != admin_address();
     auto new_port = admin_moves ? open_admin_port(settings.admin_listen) : nullptr;
     server_->reload(loaded.settings);
     // The old port may be answering this very request, so it closes later.
@@ -69,12 +75,8 @@ void Service::shut_down() {
       vitals_.ready = false;
       log_.write(Level::info, "shutting down");
       return shutdown_.set_after(settings.drain_delay);
-    case 1:
-      server_->drain(loop_, [this] { loop_.stop(); });
-      return shutdown_.set_after(settings.drain_timeout);
-    case 2:
-      server_->abandon();
-      return shutdown_.set_after(last_words);
+    case 1: server_->drain(loop_, [this] { loop_.stop(); }); return shutdown_.set_after(settings.drain_timeout);
+    case 2: server_->abandon(); return shutdown_.set_after(last_words);
     default: loop_.stop();
   }
 }

@@ -11,7 +11,8 @@ using providers::Dialect;
 using providers::Pattern;
 
 http::FieldName field_name(const Node& node) {
-  if (node && !http::is_token(node.text("x"))) node.fail(fmt::format("`{}` must be a header's name, such as X-Api-Key", node.name()));
+  if (node && !http::is_token(node.text("x")))
+    node.fail(fmt::format("`{}` must be a header's name, such as X-Api-Key", node.name()));
   return node ? http::FieldName(node.text()) : http::FieldName();
 }
 
@@ -24,7 +25,8 @@ std::vector<http::FieldName> field_names(const Node& node) {
 Pattern pattern(const Node& node) {
   if (node.text().empty()) return {};
   Pattern compiled(node.text());
-  if (!compiled.error().empty()) node.fail(fmt::format("`{}` is not a regular expression ({}); see RE2's syntax", node.name(), compiled.error()));
+  if (!compiled.error().empty())
+    node.fail(fmt::format("`{}` is not a regular expression ({}); see RE2's syntax", node.name(), compiled.error()));
   return compiled;
 }
 
@@ -69,8 +71,9 @@ void read_tokens(const Node& node, Dialect& dialect) {
 
 providers::MeterSpec read_meter(const Node& node) {
   node.allow({"unit", "limit", "remaining", "used", "reset", "window"});
-  providers::MeterSpec meter{static_cast<pacing::Unit>(node["unit"].choice(pacing::unit_names, 0)), field_name(node["limit"]),
-                             field_name(node["remaining"]), field_name(node["used"]), field_name(node["reset"])};
+  providers::MeterSpec meter{static_cast<pacing::Unit>(node["unit"].choice(pacing::unit_names, 0)),
+                             field_name(node["limit"]), field_name(node["remaining"]), field_name(node["used"]),
+                             field_name(node["reset"])};
   if (meter.remaining.empty() == meter.used.empty()) node.fail("a meter needs exactly one of `remaining` and `used`");
   meter.window = http::parse_duration(node["window"].text()).value_or(0);
   if (meter.window == 0) meter.window_field = field_name(node["window"]);
@@ -97,16 +100,21 @@ class ErrorFields {
 };
 
 AnswerRule read_answer(const Node& node, ErrorFields& fields) {
-  node.allow({"status", "path", "body", "headers", "ascending", "means", "blame", "unsure", "repeatable", "in_stream", "until", "usual_wait"});
+  node.allow({"status", "path", "body", "headers", "ascending", "means", "blame", "unsure", "repeatable", "in_stream",
+              "until", "usual_wait"});
   AnswerRule rule;
-  for (const Node& status : node["status"].items()) rule.statuses.push_back(static_cast<int>(status.whole(400, 200, 599)));
+  for (const Node& status : node["status"].items())
+    rule.statuses.push_back(static_cast<int>(status.whole(400, 200, 599)));
   rule.path = pattern(node["path"]);
   for (const Node& test : node["body"].entries()) rule.body.push_back({fields.tag(test.name()), pattern(test)});
-  for (const Node& test : node["headers"].entries()) rule.headers.push_back({http::FieldName(test.name()), pattern(test)});
+  for (const Node& test : node["headers"].entries())
+    rule.headers.push_back({http::FieldName(test.name()), pattern(test)});
   for (const Node& test : node["ascending"].entries()) rule.ascending = {fields.tag(test.name()), pattern(test)};
   const Node::Names verdicts(pacing::verdict_names.data(), static_cast<std::size_t>(pacing::Verdict::failed));
   rule.verdict = static_cast<pacing::Verdict>(node.require("means", "throttled").choice(verdicts, 0));
-  if (node["blame"]) rule.blame = static_cast<pacing::Blame>(std::max(0, node["blame"].choice({"model", "resource", "account", "key"}, 0) - 1));
+  if (node["blame"])
+    rule.blame =
+        static_cast<pacing::Blame>(std::max(0, node["blame"].choice({"model", "resource", "account", "key"}, 0) - 1));
   rule.unsure = node["unsure"].flag(false);
   rule.repeatable = node["repeatable"].flag(false);
   rule.in_stream = node["in_stream"].flag(false);
@@ -155,7 +163,8 @@ Dialect read_dialect(const Node& upstream) {
   dialect.errors_in_streams = std::ranges::any_of(dialect.answers, &AnswerRule::in_stream);
   for (const Node& item : upstream["wait_hints"].items()) {
     item.allow({"field", "pattern"});
-    dialect.wait_hints.push_back({fields.tag(item.require("field", "error.retry_after").text()), pattern(item["pattern"])});
+    dialect.wait_hints.push_back(
+        {fields.tag(item.require("field", "error.retry_after").text()), pattern(item["pattern"])});
   }
   read_follow_ups(upstream["follow_ups"], dialect);
   return dialect;

@@ -36,7 +36,9 @@ void read_key_file(const Node& node, std::vector<Key>& keys) {
     const std::string_view value = unwrap(line.substr(0, line.find(" #")));
     if (line.starts_with('#') || value.empty()) continue;
     if (!is_printable(value) || value.find_first_of(" ,") != std::string_view::npos) {
-      node.source().fail(node.path().string(), number, "this is not one key: it holds a space, a comma or a character outside ASCII; put one key on each line, and start comments with #");
+      node.source().fail(node.path().string(), number,
+                         "this is not one key: it holds a space, a comma or a character outside ASCII; put one key on "
+                         "each line, and start comments with #");
     }
     keys.push_back({.value = std::string(value)});
   }
@@ -63,8 +65,10 @@ Key read_key(const Node& node) {
   }
   const Node& value = detailed ? node.require("value", "${API_KEY}") : node;
   key.value = value.secret();
-  if (http::is_field_value(key.value) && !is_printable(key.value)) value.fail("a key must be ASCII and at most 16 KB; copy it again");
-  if (key.named && key.name == key.value) node["name"].fail("a key's name is shown in logs, so it must differ from its value");
+  if (http::is_field_value(key.value) && !is_printable(key.value))
+    value.fail("a key must be ASCII and at most 16 KB; copy it again");
+  if (key.named && key.name == key.value)
+    node["name"].fail("a key's name is shown in logs, so it must differ from its value");
   return key;
 }
 
@@ -76,7 +80,8 @@ std::vector<Key> read_keys(const Node& upstream) {
   if (list && !list.is_list() && !list.is_map()) {
     const std::string joined = list.secret();
     for (std::string_view rest = joined; !rest.empty();) {
-      if (const auto value = unwrap(http::take_until(rest, ',')); !value.empty()) given.push_back({.value = std::string(value)});
+      if (const auto value = unwrap(http::take_until(rest, ',')); !value.empty())
+        given.push_back({.value = std::string(value)});
     }
   } else {
     for (const Node& item : list.items()) given.push_back(read_key(item));
@@ -85,18 +90,21 @@ std::vector<Key> read_keys(const Node& upstream) {
   if (file) read_key_file(file, given);
   // An empty list must not quietly turn into passing clients' credentials through.
   if (given.empty() && !file && (list.is_written() || file.is_written())) {
-    (list.is_written() ? list : file).fail("no key is given; add one, or remove this setting to pass clients' own credentials through");
+    (list.is_written() ? list : file)
+        .fail("no key is given; add one, or remove this setting to pass clients' own credentials through");
   }
 
   std::vector<Key> keys;
   std::unordered_set<std::string> values;
   std::unordered_set<std::string> names;
   for (const Key& key : given) {
-    if (key.named && !names.insert(key.name).second) list.fail(fmt::format("two keys are named {}; rename one", quoted_if_harmless(key.name)));
+    if (key.named && !names.insert(key.name).second)
+      list.fail(fmt::format("two keys are named {}; rename one", quoted_if_harmless(key.name)));
   }
   for (Key& key : given) {
     if (!values.insert(key.value + '\n' + (key.url ? key.url->authority + key.url->path : "")).second) continue;
-    for (std::size_t number = keys.size() + 1; !key.named && (key.name.empty() || !names.insert(key.name).second); ++number) {
+    for (std::size_t number = keys.size() + 1; !key.named && (key.name.empty() || !names.insert(key.name).second);
+         ++number) {
       key.name = fmt::format("key-{}", number);
     }
     keys.push_back(std::move(key));

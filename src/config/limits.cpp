@@ -21,7 +21,8 @@ pacing::Match read_match(const Node& node) {
     if (!http::is_token(method)) node["method"].fail("`method` must be a method such as POST, or a list of them");
   }
   for (const std::string& path : match.paths) {
-    if (!path.starts_with('/') && !path.starts_with('*')) node["path"].fail("`path` must start with / or *, as in /orders/*");
+    if (!path.starts_with('/') && !path.starts_with('*'))
+      node["path"].fail("`path` must start with / or *, as in /orders/*");
   }
   return match;
 }
@@ -51,7 +52,8 @@ Limit read_limit(const Node& node) {
   Limit limit;
   const int kinds = (node["requests"] ? 1 : 0) + (node["tokens"] ? 1 : 0) + (node["concurrent"] ? 1 : 0);
   if (kinds != 1) {
-    if (node.is_map() || !node) node.fail("a limit needs exactly one of `requests`, `tokens` and `concurrent`, as in {requests: 60, per: 1m}");
+    if (node.is_map() || !node)
+      node.fail("a limit needs exactly one of `requests`, `tokens` and `concurrent`, as in {requests: 60, per: 1m}");
     return limit;
   }
   const std::string_view unit = node["requests"] ? "requests" : node["tokens"] ? "tokens" : "concurrent";
@@ -60,13 +62,15 @@ Limit read_limit(const Node& node) {
   limit.label = fmt::format("{:.15g} {}", limit.amount, unit);
   if (node["concurrent"]) {
     limit.kind = Limit::Kind::concurrency;
-    for (const char* name : {"per", "burst", "timezone", "reset_day"}) node[name].fail(fmt::format("`concurrent` takes no `{}`; remove it", name));
+    for (const char* name : {"per", "burst", "timezone", "reset_day"})
+      node[name].fail(fmt::format("`concurrent` takes no `{}`; remove it", name));
   } else {
     read_period(node, limit);
   }
 
   limit.scope = node["scope"].choice({"account", "key", "upstream"}, pacing::Scope::account);
-  if (node["by"]) limit.by = node["by"].choice({"model", "resource"}, 0) == 0 ? pacing::By::model : pacing::By::resource;
+  if (node["by"])
+    limit.by = node["by"].choice({"model", "resource"}, 0) == 0 ? pacing::By::model : pacing::By::resource;
   limit.match = read_match(node["match"]);
   if (limit.scope == pacing::Scope::key) limit.label += " per key";
   if (limit.by != pacing::By::nothing) limit.label += limit.by == pacing::By::model ? " by model" : " by resource";
@@ -85,8 +89,11 @@ providers::PeriodEnd read_calendar(const Node& node) {
     return {};
   }
   const std::string zone = node["timezone"].text("UTC");
-  auto period_end = is_daily(per) ? providers::days_in(zone) : providers::months_in(zone, static_cast<int>(node["reset_day"].whole(1, 1, 31)));
-  if (!period_end) node["timezone"].fail("there is no such time zone here; use a name such as UTC or America/Los_Angeles, and install tzdata");
+  auto period_end = is_daily(per) ? providers::days_in(zone)
+                                  : providers::months_in(zone, static_cast<int>(node["reset_day"].whole(1, 1, 31)));
+  if (!period_end)
+    node["timezone"].fail(
+        "there is no such time zone here; use a name such as UTC or America/Los_Angeles, and install tzdata");
   return period_end;
 }
 

@@ -33,7 +33,8 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
 std::string advice(std::string_view given, Node::Names names) {
   const auto distance = [&](std::string_view name) { return edit_distance(given.substr(0, 64), name); };
   const std::string_view nearest = *std::ranges::min_element(names, {}, distance);
-  if (distance(nearest) <= std::max<std::size_t>(1, nearest.size() / 3 + 1)) return fmt::format("did you mean `{}`?", nearest);
+  if (distance(nearest) <= std::max<std::size_t>(1, nearest.size() / 3 + 1))
+    return fmt::format("did you mean `{}`?", nearest);
   return fmt::format("use one of: {}", fmt::join(names, ", "));
 }
 
@@ -41,7 +42,8 @@ std::optional<double> to_number(std::string text) {
   std::erase(text, '_');
   double value = 0;
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return error == std::errc() && stop == text.data() + text.size() && std::isfinite(value) ? std::optional(value) : std::nullopt;
+  return error == std::errc() && stop == text.data() + text.size() && std::isfinite(value) ? std::optional(value)
+                                                                                           : std::nullopt;
 }
 
 }  // namespace
@@ -78,8 +80,9 @@ const Node& Node::allow(Names names) const {
   if (*this && !is_map()) fail(fmt::format("`{}` must be a map with some of: {}", name_, fmt::join(names, ", ")));
   for (const Node& child : is_map() ? std::span(children_) : std::span<const Node>()) {
     if (std::ranges::any_of(names, [&](std::string_view name) { return same_name(name, child.name_); })) continue;
-    document_->source->fail(child.document_->name, child.line_,
-                            fmt::format("{} is not a setting here; {}", quoted_if_harmless(child.name_), advice(child.name_, names)));
+    document_->source->fail(
+        child.document_->name, child.line_,
+        fmt::format("{} is not a setting here; {}", quoted_if_harmless(child.name_), advice(child.name_, names)));
   }
   return *this;
 }
@@ -99,11 +102,14 @@ void Node::inherit(const Node& defaults) {
 std::span<const Node> Node::items() const { return is_list() ? std::span(children_) : std::span(this, *this ? 1 : 0); }
 
 bool Node::usable_scalar() const {
-  if (is_list() || is_map()) fail(fmt::format("`{}` must be a single value; put it in quotes if it holds brackets or a colon", name_));
+  if (is_list() || is_map())
+    fail(fmt::format("`{}` must be a single value; put it in quotes if it holds brackets or a colon", name_));
   return kind_ == Kind::scalar && !broken_;
 }
 
-std::string Node::text(std::string_view fallback) const { return std::string(usable_scalar() ? http::trim(text_) : fallback); }
+std::string Node::text(std::string_view fallback) const {
+  return std::string(usable_scalar() ? http::trim(text_) : fallback);
+}
 
 std::vector<std::string> Node::texts() const {
   std::vector<std::string> all;
@@ -117,17 +123,22 @@ std::string Node::secret() const {
   std::string value = is_map() ? std::string(http::trim(file.file_contents())) : text();
   if (!is_written() || source().errors.size() != errors || (is_map() && !file)) return value;
   if (value.empty()) file.fail(fmt::format("`{}` is empty; give it a value, or remove it", name_));
-  if (!http::is_field_value(value)) file.fail(fmt::format("`{}` holds a line break or control character; it must be one line", name_));
+  if (!http::is_field_value(value))
+    file.fail(fmt::format("`{}` holds a line break or control character; it must be one line", name_));
   return value;
 }
 
-std::filesystem::path Node::path() const { return usable_scalar() ? document_->directory / text() : std::filesystem::path(); }
+std::filesystem::path Node::path() const {
+  return usable_scalar() ? document_->directory / text() : std::filesystem::path();
+}
 
 std::string Node::file_contents() const {
   if (!usable_scalar()) return {};
   std::string why;
   const auto contents = source().read(path(), why);
-  if (!contents) fail(fmt::format("cannot read {}: {}; a relative path starts at this file's folder", spelling_.starts_with("sk-") ? "that file" : spelling_, why));
+  if (!contents)
+    fail(fmt::format("cannot read {}: {}; a relative path starts at this file's folder",
+                     spelling_.starts_with("sk-") ? "that file" : spelling_, why));
   return contents.value_or("");
 }
 
@@ -165,7 +176,8 @@ double Node::share(double fallback) const {
   if (!usable_scalar()) return fallback;
   const std::string given = text();
   const bool percent = given.ends_with('%');
-  const auto value = to_number(std::string(http::trim(std::string_view(given).substr(0, given.size() - (percent ? 1 : 0)))));
+  const auto value =
+      to_number(std::string(http::trim(std::string_view(given).substr(0, given.size() - (percent ? 1 : 0)))));
   if (value >= 0 && value < (percent ? 100 : 1)) return percent ? *value / 100 : *value;
   fail(fmt::format("`{}` must be a share under 100%, such as 20% or 0.2", name_));
   return fallback;
@@ -177,9 +189,11 @@ std::uint64_t Node::bytes(std::uint64_t fallback) const {
   const std::string given = text();
   const std::size_t digits = std::min(given.size(), given.find_first_not_of("0123456789._"));
   const std::string_view name = http::trim(std::string_view(given).substr(digits));
-  const auto* const unit = std::ranges::find_if(units, [&](std::string_view names) { return name.empty() || http::list_has(names, name); });
+  const auto* const unit =
+      std::ranges::find_if(units, [&](std::string_view names) { return name.empty() || http::list_has(names, name); });
   const auto count = to_number(given.substr(0, digits));
-  const double size = count && unit != units.end() ? std::ldexp(*count, 10 * static_cast<int>(unit - units.begin())) : -1;
+  const double size =
+      count && unit != units.end() ? std::ldexp(*count, 10 * static_cast<int>(unit - units.begin())) : -1;
   if (size >= 0 && size < 1e18) return static_cast<std::uint64_t>(size);
   fail(fmt::format("`{}` must be a size, such as 512KB, 10MB or 1GB", name_));
   return fallback;
@@ -189,7 +203,9 @@ std::size_t Node::choice(Names names, std::size_t fallback) const {
   if (!usable_scalar()) return fallback;
   const auto found = std::ranges::find_if(names, [&](std::string_view name) { return same_name(name, text()); });
   if (found != names.end()) return static_cast<std::size_t>(found - names.begin());
-  fail(fmt::format("`{}` cannot be {}; {}", name_, spelling_ == text_ && quoted_if_harmless(text_)[0] == '`' ? quoted_if_harmless(text_) : "that", advice(text(), names)));
+  fail(fmt::format("`{}` cannot be {}; {}", name_,
+                   spelling_ == text_ && quoted_if_harmless(text_)[0] == '`' ? quoted_if_harmless(text_) : "that",
+                   advice(text(), names)));
   return fallback;
 }
 

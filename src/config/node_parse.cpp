@@ -107,7 +107,8 @@ class Node::Builder {
     const auto value = document_->source->environment(variable.name);
     if (!variable.fallback.empty() && value.value_or("").empty()) return variable.fallback.substr(2);
     if (value) return *value;
-    node.fail(fmt::format("the variable {0} is not set; export it, or give a default as ${{{0}:-value}}", variable.name));
+    node.fail(
+        fmt::format("the variable {0} is not set; export it, or give a default as ${{{0}:-value}}", variable.name));
     node.broken_ = true;
     return {};
   }
@@ -129,12 +130,14 @@ Node Node::parse(const std::string& text, Document origin) {
     std::erase_if(all, [](const YAML::Node& each) { return each.IsNull(); });
     if (all.size() == 1) return builder.build(all.front(), "the file", 1, 0);
     if (!all.empty()) broken.line_ = all[1].Mark().line + 1;
-    broken.fail(all.empty() ? "the file is empty; it needs at least `upstreams`" : "a second YAML document starts here; remove the `---` above");
+    broken.fail(all.empty() ? "the file is empty; it needs at least `upstreams`"
+                            : "a second YAML document starts here; remove the `---` above");
   } catch (const YAML::Exception& error) {
     broken.line_ = error.mark.line + 1;
     // What follows a colon in yaml-cpp's messages is text from the file.
-    broken.fail(fmt::format("this is not valid YAML ({}); check the indentation, brackets and quotes, and indent with spaces",
-                            error.msg.substr(0, error.msg.find(':'))));
+    broken.fail(
+        fmt::format("this is not valid YAML ({}); check the indentation, brackets and quotes, and indent with spaces",
+                    error.msg.substr(0, error.msg.find(':'))));
   } catch (const TooLarge&) {
     broken.fail("with its aliases expanded the file passes 500,000 values, 64 MB or 32 levels; use fewer aliases");
   }

@@ -18,7 +18,8 @@ std::vector<Certificate> certificates_in(const std::string& pem) {
   std::vector<Certificate> all;
   if (pem.empty()) return all;
   const auto reader = reader_of(pem);
-  while (X509* next = PEM_read_bio_X509(reader.get(), nullptr, no_passphrase, nullptr)) all.emplace_back(next, X509_free);
+  while (X509* next = PEM_read_bio_X509(reader.get(), nullptr, no_passphrase, nullptr))
+    all.emplace_back(next, X509_free);
   ERR_clear_error();
   return all;
 }

@@ -13,7 +13,8 @@ Node read_provider(const Node& provider) {
   if (provider.text().ends_with(".yaml") || provider.text().ends_with(".yml")) {
     const std::string text = provider.file_contents();
     if (text.empty()) return {};
-    return Node::parse(text, Node::Document{&provider.source(), provider.path().string(), provider.path().parent_path()});
+    return Node::parse(text,
+                       Node::Document{&provider.source(), provider.path().string(), provider.path().parent_path()});
   }
   const auto names = provider_names();
   const std::size_t index = provider.choice(names, names.size());
@@ -27,7 +28,8 @@ pacing::ControllerSettings read_concurrency(const Node& node) {
   settings.kind = node["controller"].choice({"aimd", "pid", "fixed"}, Kind::aimd);
   settings.max = node["max"].whole(settings.max, 1, 1e6);
   settings.min = node["min"].whole(settings.min, 1, settings.max);
-  settings.initial = node["initial"].whole(std::clamp(settings.initial, settings.min, settings.max), settings.min, settings.max);
+  settings.initial =
+      node["initial"].whole(std::clamp(settings.initial, settings.min, settings.max), settings.min, settings.max);
   settings.step = node["step"].number(settings.step, 0.01, 1e4);
   settings.cut = node["cut"].share(settings.cut);
   settings.target = node["target"].share(settings.target);
@@ -46,7 +48,8 @@ pacing::ControllerSettings read_concurrency(const Node& node) {
 void read_waiting(const Node& node, Upstream& upstream) {
   const Node& queue = node["queue"].allow({"max_wait", "max_size", "reserve"});
   upstream.max_wait = queue["max_wait"].duration(upstream.max_wait, 0);
-  upstream.max_queue = static_cast<std::size_t>(queue["max_size"].whole(static_cast<double>(upstream.max_queue), 0, 1e7));
+  upstream.max_queue =
+      static_cast<std::size_t>(queue["max_size"].whole(static_cast<double>(upstream.max_queue), 0, 1e7));
   upstream.reserve = queue["reserve"].share(upstream.reserve);
   const Node& retry = node["retry"].allow({"attempts", "refusals"});
   upstream.retry.attempts = static_cast<int>(retry["attempts"].whole(upstream.retry.attempts, 1, 100));
@@ -58,7 +61,8 @@ void read_waiting(const Node& node, Upstream& upstream) {
 }
 
 void read_connection(const Node& node, Upstream& upstream) {
-  const bool keys_have_urls = !upstream.keys.empty() && std::ranges::all_of(upstream.keys, [](const Key& key) { return key.url.has_value(); });
+  const bool keys_have_urls =
+      !upstream.keys.empty() && std::ranges::all_of(upstream.keys, [](const Key& key) { return key.url.has_value(); });
   if (keys_have_urls && !node["url"]) {
     upstream.url = *upstream.keys.front().url;
   } else {
@@ -89,7 +93,8 @@ void check_matches(const Node& node, const Upstream& upstream) {
   for (const Key& key : upstream.keys) {
     if (key.limits) note(*key.limits);
   }
-  if (distinct.size() > pacing::KeyPool::most_matches) node.fail("an upstream may have at most 64 different `match` settings; use `by: resource`");
+  if (distinct.size() > pacing::KeyPool::most_matches)
+    node.fail("an upstream may have at most 64 different `match` settings; use `by: resource`");
 }
 
 }  // namespace
@@ -118,10 +123,11 @@ Upstream read_upstream(const Node& written) {
   Node node = written;
   node.inherit(read_provider(written["provider"]));
   node.inherit(read_preset(standard_preset, written.source()));
-  node.allow({"provider", "url", "listen", "ca_file", "client_tls", "proxy", "headers", "auth", "keys", "keys_file", "limits",
-              "concurrency", "queue", "retry", "timeouts", "base_path", "key_variables", "url_variable", "drop_headers", "drop_query",
-              "error_body", "limited_by", "model", "resources", "tokens", "meters", "quota_used", "quota_left",
-              "answers", "wait_hints", "follow_ups"});
+  node.allow({"provider",   "url",        "listen",        "ca_file",      "client_tls",   "proxy",      "headers",
+              "auth",       "keys",       "keys_file",     "limits",       "concurrency",  "queue",      "retry",
+              "timeouts",   "base_path",  "key_variables", "url_variable", "drop_headers", "drop_query", "error_body",
+              "limited_by", "model",      "resources",     "tokens",       "meters",       "quota_used", "quota_left",
+              "answers",    "wait_hints", "follow_ups"});
 
   upstream.keys = read_keys(node);
   read_connection(node, upstream);

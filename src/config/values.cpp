@@ -25,7 +25,9 @@ Address read_address(const Node& node, Address fallback) {
   const std::string text = node.text();
   if (!node) return fallback;
   if (text.starts_with("unix:")) return {{}, 0, (node.directory() / text.substr(5)).string()};
-  const auto url = http::parse_authority(text.starts_with(':') ? "0.0.0.0" + text : http::parse_number(text) ? "127.0.0.1:" + text : text);
+  const auto url = http::parse_authority(text.starts_with(':')      ? "0.0.0.0" + text
+                                         : http::parse_number(text) ? "127.0.0.1:" + text
+                                                                    : text);
   if (url && url->names_port && (url->host == "localhost" || http::is_ip_address(url->host))) {
     return {url->host == "localhost" ? "127.0.0.1" : url->host, url->port, {}};
   }
@@ -36,7 +38,8 @@ Address read_address(const Node& node, Address fallback) {
 std::string read_certificates(const Node& node) {
   const auto text = pem_file(node);
   if (text && certificates_in(*text).empty()) {
-    node.fail(fmt::format("`{}` must name a PEM file with a certificate, which starts with -----BEGIN CERTIFICATE-----", node.name()));
+    node.fail(fmt::format("`{}` must name a PEM file with a certificate, which starts with -----BEGIN CERTIFICATE-----",
+                          node.name()));
   }
   return text.value_or("");
 }
@@ -66,7 +69,8 @@ std::optional<http::Url> read_url(const Node& node) {
 Fields read_fields(const Node& node) {
   Fields fields;
   for (const Node& entry : node.entries()) {
-    if (!http::is_token(entry.name()) || http::list_has("host,content-length,transfer-encoding,connection,upgrade", entry.name())) {
+    if (!http::is_token(entry.name()) ||
+        http::list_has("host,content-length,transfer-encoding,connection,upgrade", entry.name())) {
       entry.fail("this cannot be set as a header; use a name such as OpenAI-Project");
     }
     fields.emplace_back(entry.name(), entry.secret());
@@ -75,7 +79,9 @@ Fields read_fields(const Node& node) {
 }
 
 void check_name(const Node& where, const std::string& name) {
-  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.' || c == '@'; };
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.' || c == '@';
+  };
   if (name.empty() || name.size() > 64 || name.starts_with('.') || !std::ranges::all_of(name, is_plain)) {
     where.fail("a name must be 1 to 64 letters, digits, dashes, underscores or dots, such as team-b");
   }

@@ -64,7 +64,8 @@ std::string_view Head::get(const FieldName& name) const {
 }
 
 bool Head::is_connection_option(std::string_view name) const {
-  return std::ranges::any_of(lines_, [&](const Line& line) { return line.field == Field::connection && list_has(value(line), name); });
+  return std::ranges::any_of(
+      lines_, [&](const Line& line) { return line.field == Field::connection && list_has(value(line), name); });
 }
 
 bool is_safe(std::string_view method) { return method == "GET" || method == "HEAD" || method == "OPTIONS"; }

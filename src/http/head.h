@@ -50,7 +50,8 @@ constexpr FieldSet set_of(Fields... fields) {
 // These describe one connection or its framing, so they are never copied to another.
 inline constexpr FieldSet hop_by_hop =
     set_of(Field::connection, Field::keep_alive, Field::proxy_authenticate, Field::proxy_authorization,
-           Field::proxy_connection, Field::te, Field::trailer, Field::transfer_encoding, Field::upgrade, Field::content_length);
+           Field::proxy_connection, Field::te, Field::trailer, Field::transfer_encoding, Field::upgrade,
+           Field::content_length);
 
 // A field name in a form that compares in a few instructions, whatever its case.
 class FieldName {

@@ -16,7 +16,10 @@ using BeastField = beast::http::field;
 Field classify_unknown(std::string_view name) {
   switch (to_lower(name[0])) {
     case 'p': return istarts_with(name, "penstock-") ? Field::penstock : Field::other;
-    case 'x': return iequals(name, "x-api-key") || iequals(name, "x-goog-api-key") || iequals(name, "x-shopify-access-token") ? Field::api_key : Field::other;
+    case 'x':
+      return iequals(name, "x-api-key") || iequals(name, "x-goog-api-key") || iequals(name, "x-shopify-access-token")
+                 ? Field::api_key
+                 : Field::other;
     case 'a': return iequals(name, "api-key") ? Field::api_key : Field::other;
     case 'i': return iequals(name, "idempotency-key") ? Field::idempotency_key : Field::other;
     case 's': return iequals(name, "sec-fetch-site") ? Field::sec_fetch_site : Field::other;
@@ -54,7 +57,8 @@ Field classify(BeastField field, std::string_view name) {
 
 bool is_host(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](char c) {
-    return (c >= '0' && c <= ':') || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || c == '.' || c == '-' || c == '_' || c == '[' || c == ']';
+    return (c >= '0' && c <= ':') || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || c == '.' || c == '-' || c == '_' ||
+           c == '[' || c == ']';
   });
 }
 
@@ -69,7 +73,8 @@ Fault check_coding(const Head& head, bool is_request) {
 
 Fault check_host(const Head& head) {
   if (!head.has(Field::host)) return head.is_http11 ? Fault{400, "it has no Host"} : Fault{};
-  return head.repeats(Field::host) || !is_host(head.get(Field::host)) ? Fault{400, "its Host is repeated or invalid"} : Fault{};
+  return head.repeats(Field::host) || !is_host(head.get(Field::host)) ? Fault{400, "its Host is repeated or invalid"}
+                                                                      : Fault{};
 }
 
 constexpr Fault head_too_large{431, "its head is over 64 KiB or 512 fields"};
@@ -105,7 +110,8 @@ class Parser::BeastEngine final : public Engine, beast::http::basic_parser<IsReq
     const error_code error = feed(input);
     if (head_->target().size() > most_target_bytes) {
       fault = target_too_long;
-    } else if (error == beast::http::error::header_limit || head_->size() > most_head_bytes || head_->lines().size() > most_fields) {
+    } else if (error == beast::http::error::header_limit || head_->size() > most_head_bytes ||
+               head_->lines().size() > most_fields) {
       fault = IsRequest && head_->size() == 0 ? target_too_long : head_too_large;
     } else if (error == beast::http::error::bad_version) {
       fault = {IsRequest && input.find(" HTTP/") != std::string_view::npos ? 505 : 400, "it is not HTTP/1.1"};
@@ -113,7 +119,8 @@ class Parser::BeastEngine final : public Engine, beast::http::basic_parser<IsReq
       fault = {400, "its Content-Length or Transfer-Encoding is invalid or ambiguous"};
     } else if (error) {
       fault = {400, "its head is malformed"};
-    } else if (!this->is_header_done() && input.find("\n\n", input.size() - std::min<std::size_t>(input.size(), 4096)) != std::string_view::npos) {
+    } else if (!this->is_header_done() &&
+               input.find("\n\n", input.size() - std::min<std::size_t>(input.size(), 4096)) != std::string_view::npos) {
       fault = {400, "its lines do not end in CRLF"};
     }
     if (fault || !this->is_header_done()) return false;
@@ -135,7 +142,8 @@ class Parser::BeastEngine final : public Engine, beast::http::basic_parser<IsReq
       if (this->chunked() && !in_chunk_ && input.size() < 5 && input.starts_with('0')) break;
       const std::size_t before = input.size();
       if (feed(input)) fault = {400, "its chunked body is malformed"};
-      if (input.size() == before && before > most_head_bytes / 2) fault = {400, "a chunk header or trailer is too long"};
+      if (input.size() == before && before > most_head_bytes / 2)
+        fault = {400, "a chunk header or trailer is too long"};
       if (fault || input.size() == before) break;
     }
     return std::exchange(piece_, {});
@@ -169,7 +177,8 @@ class Parser::BeastEngine final : public Engine, beast::http::basic_parser<IsReq
     return !input.empty();
   }
 
-  void on_request_impl(beast::http::verb /*verb*/, string_view method, string_view target, int version, error_code& /*error*/) override {
+  void on_request_impl(beast::http::verb /*verb*/, string_view method, string_view target, int version,
+                       error_code& /*error*/) override {
     head_->set_request_line(method, target);
     head_->is_http11 = version >= 11;
   }
@@ -185,7 +194,8 @@ class Parser::BeastEngine final : public Engine, beast::http::basic_parser<IsReq
   }
 
 #if BOOST_VERSION >= 109000
-  void on_trailer_field_impl(BeastField /*field*/, string_view /*name*/, string_view /*value*/, error_code& /*error*/) override {}
+  void on_trailer_field_impl(BeastField /*field*/, string_view /*name*/, string_view /*value*/,
+                             error_code& /*error*/) override {}
 #endif
 
   std::size_t on_body_impl(string_view body, error_code& /*error*/) override {
@@ -199,7 +209,9 @@ class Parser::BeastEngine final : public Engine, beast::http::basic_parser<IsReq
     return body.size();
   }
 
-  void on_chunk_header_impl(std::uint64_t size, string_view /*extensions*/, error_code& /*error*/) override { in_chunk_ = size > 0; }
+  void on_chunk_header_impl(std::uint64_t size, string_view /*extensions*/, error_code& /*error*/) override {
+    in_chunk_ = size > 0;
+  }
   void on_header_impl(error_code& /*error*/) override {}
   void on_body_init_impl(const boost::optional<std::uint64_t>& /*length*/, error_code& /*error*/) override {}
   void on_finish_impl(error_code& /*error*/) override {}

@@ -84,7 +84,8 @@ std::optional<double> parse_duration(std::string_view text) {
   while (!text.empty()) {
     const auto count = parse_number(take_while(text, true));
     const std::string_view name = trim(take_while(text, false));
-    const auto* const unit = std::ranges::find_if(time_units, [&](const TimeUnit& each) { return list_has(each.names, name); });
+    const auto* const unit =
+        std::ranges::find_if(time_units, [&](const TimeUnit& each) { return list_has(each.names, name); });
     if (!count || unit == time_units.end()) return std::nullopt;
     seconds += *count * unit->seconds;
   }
@@ -107,7 +108,8 @@ std::string format_duration(double seconds) {
 
 bool is_token(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, [](char c) {
-    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') || std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string_view::npos;
+    return is_digit(c) || (to_lower(c) >= 'a' && to_lower(c) <= 'z') ||
+           std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string_view::npos;
   });
 }
 

@@ -63,7 +63,8 @@ constexpr bool istarts_with(std::string_view text, std::string_view prefix) {
 
 constexpr std::string_view trim(std::string_view text) {
   const auto first = text.find_first_not_of(" \t\r\n");
-  return first == std::string_view::npos ? std::string_view() : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+  return first == std::string_view::npos ? std::string_view()
+                                         : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
 }
 
 // Returns what comes before the first `separator`, and leaves in `rest` what comes after.

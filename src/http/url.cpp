@@ -74,11 +74,14 @@ std::optional<Url> parse_authority(std::string_view text) {
 
 bool is_loopback(std::string_view host) {
   if (const auto v4 = urls::parse_ipv4_address(host)) return v4->to_bytes()[0] == 127;
-  if (const auto v6 = urls::parse_ipv6_address(host)) return v6->is_loopback() || (v6->is_v4_mapped() && v6->to_bytes()[12] == 127);
+  if (const auto v6 = urls::parse_ipv6_address(host))
+    return v6->is_loopback() || (v6->is_v4_mapped() && v6->to_bytes()[12] == 127);
   return host == "localhost" || host.ends_with(".localhost");
 }
 
-bool is_ip_address(std::string_view host) { return urls::parse_ipv4_address(host).has_value() || urls::parse_ipv6_address(host).has_value(); }
+bool is_ip_address(std::string_view host) {
+  return urls::parse_ipv4_address(host).has_value() || urls::parse_ipv6_address(host).has_value();
+}
 
 std::string percent_encode(std::string_view text) { return urls::encode(text, urls::unreserved_chars); }
 
@@ -88,7 +91,8 @@ std::string percent_decode(std::string_view text) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     unsigned char byte = 0;
     const char* const digits = text.data() + at + 1;
-    const bool escaped = text[at] == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
+    const bool escaped =
+        text[at] == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
     decoded += escaped ? static_cast<char>(byte) : text[at];
     if (escaped) at += 2;
   }
@@ -103,7 +107,8 @@ bool climbs(std::string_view path) {
   std::string kept_whole;
   for (std::string_view rest = path; !rest.empty();) {
     std::string segment = percent_decode(take_until(rest, '/'));
-    std::ranges::replace_if(segment, [](char c) { return c == '/' || c == '\\'; }, '_');
+    std::ranges::replace_if(
+        segment, [](char c) { return c == '/' || c == '\\'; }, '_');
     kept_whole += '/' + segment;
   }
   return !resolve(kept_whole);
@@ -121,7 +126,8 @@ std::string base64_encode(std::string_view bytes) {
 
 std::optional<std::string> base64_decode(std::string_view text) {
   std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), bytes_of(text), static_cast<int>(text.size()));
+  const int size =
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), bytes_of(text), static_cast<int>(text.size()));
   const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
   if (size < padding) return std::nullopt;
   bytes.resize(static_cast<std::size_t>(size - padding));

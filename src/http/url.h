@@ -8,8 +8,8 @@
 namespace penstock::http {
 
 struct Url {
-  std::string scheme;  // lower case
-  std::string host;    // lower case; an IPv6 address without its brackets
+  std::string scheme;      // lower case
+  std::string host;        // lower case; an IPv6 address without its brackets
   std::uint16_t port = 0;  // the scheme's own, if none is named
   bool names_port = false;
   std::string authority;  // as in a Host field

@@ -10,7 +10,9 @@ inline void write_status_line(Buffer& out, int status, std::string_view reason) 
   out.add(" ", reason, "\r\n");
 }
 
-inline void write_field(Buffer& out, std::string_view name, std::string_view value) { out.add(name, ": ", value, "\r\n"); }
+inline void write_field(Buffer& out, std::string_view name, std::string_view value) {
+  out.add(name, ": ", value, "\r\n");
+}
 
 inline void write_field(Buffer& out, std::string_view name, std::uint64_t value) {
   out.add(name, ": ");

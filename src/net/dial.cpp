@@ -23,13 +23,17 @@ void keep_alive(int descriptor) {
 }  // namespace
 
 Dial::Dial(Pool& pool, Seconds timeout, std::function<void(Outcome)> on_done)
-    : pool_(pool), on_done_(std::move(on_done)), deadline_(pool.loop.now() + timeout), timer_(pool.loop, [this] { on_time(); }) {
+    : pool_(pool),
+      on_done_(std::move(on_done)),
+      deadline_(pool.loop.now() + timeout),
+      timer_(pool.loop, [this] { on_time(); }) {
   timer_.set(deadline_);
-  on_resolved_ = std::make_shared<Resolver::Callback>([this](const std::vector<Endpoint>& addresses, const std::string& error) {
-    if (addresses.empty()) return finish(Failure::dns, error);
-    addresses_ = addresses;
-    try_next_address();
-  });
+  on_resolved_ =
+      std::make_shared<Resolver::Callback>([this](const std::vector<Endpoint>& addresses, const std::string& error) {
+        if (addresses.empty()) return finish(Failure::dns, error);
+        addresses_ = addresses;
+        try_next_address();
+      });
   pool.resolver.resolve(on_resolved_);
 }
 
@@ -40,7 +44,9 @@ void Dial::try_next_address() {
     const Endpoint& endpoint = addresses_[next_++];
     const int descriptor = ::socket(endpoint.address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     began_ = pool_.loop.refresh_clock();
-    if (descriptor >= 0 && (::connect(descriptor, reinterpret_cast<const sockaddr*>(&endpoint.address), endpoint.size) == 0 || errno == EINPROGRESS)) {
+    if (descriptor >= 0 &&
+        (::connect(descriptor, reinterpret_cast<const sockaddr*>(&endpoint.address), endpoint.size) == 0 ||
+         errno == EINPROGRESS)) {
       tune_socket(descriptor);
       keep_alive(descriptor);
       outcome_.stream = std::make_unique<Stream>(pool_.loop, descriptor, static_cast<Stream::Handler&>(*this));
@@ -73,7 +79,8 @@ void Dial::on_drained(Stream& stream) {
   // The reactor can pass on an event that was meant for the descriptor's last owner.
   sockaddr_storage peer{};
   size = sizeof peer;
-  if (::getpeername(stream.descriptor(), reinterpret_cast<sockaddr*>(&peer), &size) != 0) return stream.await_connection();
+  if (::getpeername(stream.descriptor(), reinterpret_cast<sockaddr*>(&peer), &size) != 0)
+    return stream.await_connection();
 
   outcome_.round_trip = pool_.loop.now() - began_;
   pool_.resolver.prefer(addresses_[next_ - 1]);
@@ -90,7 +97,8 @@ void Dial::on_readable(Stream& stream) {
   if (step_ == Step::tunnelling) return read_tunnel_answer();
   if (step_ != Step::shaking_hands) return;
   if (stream.shake_hands()) return finish(Failure::none);
-  if (stream.end() != Stream::End::none) finish(stream.error().starts_with("certificate") ? Failure::certificate : Failure::tls, stream.error());
+  if (stream.end() != Stream::End::none)
+    finish(stream.error().starts_with("certificate") ? Failure::certificate : Failure::tls, stream.error());
 }
 
 void Dial::read_tunnel_answer() {
@@ -98,9 +106,13 @@ void Dial::read_tunnel_answer() {
   for (std::string_view input = stream.read(); !input.empty() && !parser_.fault(); input = stream.read()) {
     const bool complete = parser_.read_head(input);
     stream.unread(complete ? std::string_view() : input);
-    if (complete) return head_.status / 100 == 2 ? secure() : finish(Failure::refused, fmt::format("the outbound proxy answered {}", head_.status));
+    if (complete)
+      return head_.status / 100 == 2
+                 ? secure()
+                 : finish(Failure::refused, fmt::format("the outbound proxy answered {}", head_.status));
   }
-  if (parser_.fault() || stream.end() != Stream::End::none) finish(Failure::refused, "the outbound proxy gave no valid answer");
+  if (parser_.fault() || stream.end() != Stream::End::none)
+    finish(Failure::refused, "the outbound proxy gave no valid answer");
 }
 
 void Dial::secure() {
@@ -113,7 +125,8 @@ void Dial::secure() {
 void Dial::finish(Failure failure, std::string why) {
   timer_.cancel();
   on_resolved_.reset();
-  Outcome outcome{failure == Failure::none ? std::move(outcome_.stream) : nullptr, outcome_.round_trip, failure, std::move(why)};
+  Outcome outcome{failure == Failure::none ? std::move(outcome_.stream) : nullptr, outcome_.round_trip, failure,
+                  std::move(why)};
   outcome_.stream.reset();
   const auto on_done = std::move(on_done_);
   on_done(std::move(outcome));

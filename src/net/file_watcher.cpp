@@ -9,7 +9,8 @@ namespace penstock::net {
 
 namespace fs = std::filesystem;
 
-FileWatcher::FileWatcher(Loop& loop, std::function<void()> on_change) : loop_(loop), settle_(loop, std::move(on_change)) {}
+FileWatcher::FileWatcher(Loop& loop, std::function<void()> on_change)
+    : loop_(loop), settle_(loop, std::move(on_change)) {}
 
 bool FileWatcher::watch(const std::vector<fs::path>& files) {
   if (!events_) {
@@ -32,7 +33,8 @@ bool FileWatcher::watch_path(const fs::path& path, int links_left) {
     std::error_code not_a_link;
     const fs::path target = fs::read_symlink(folder / *part, not_a_link);
     if (not_a_link && std::next(part) != parts.end() && fs::exists(folder / *part, not_a_link)) continue;
-    const int id = ::inotify_add_watch(events_->descriptor(), folder.c_str(), IN_CLOSE_WRITE | IN_MOVED_TO | IN_CREATE | IN_DELETE | IN_ATTRIB);
+    const int id = ::inotify_add_watch(events_->descriptor(), folder.c_str(),
+                                       IN_CLOSE_WRITE | IN_MOVED_TO | IN_CREATE | IN_DELETE | IN_ATTRIB);
     if (id < 0) return errno == ENOENT;
     names_.emplace(id, part->string());
     if (target.empty() || links_left == 0) continue;

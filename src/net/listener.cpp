@@ -43,9 +43,11 @@ int bind_local(asio::io_context& context, const std::string& path) {
 Bound::Bound(config::Address address) : address_(std::move(address)) {
   try {
     asio::io_context context;
-    descriptor_ = address_.socket_path.empty() ? bind_tcp(context, address_) : bind_local(context, address_.socket_path);
+    descriptor_ =
+        address_.socket_path.empty() ? bind_tcp(context, address_) : bind_local(context, address_.socket_path);
   } catch (const boost::system::system_error& error) {
-    throw std::runtime_error(fmt::format("cannot listen on {}: {}; choose another address with `listen`", address_.text(), error.code().message()));
+    throw std::runtime_error(fmt::format("cannot listen on {}: {}; choose another address with `listen`",
+                                         address_.text(), error.code().message()));
   }
 }
 
@@ -56,7 +58,10 @@ Bound::~Bound() {
 int Bound::release() { return std::exchange(descriptor_, -1); }
 
 Listener::Listener(Loop& loop, Bound& bound, std::function<void(int)> on_accept)
-    : socket_path_(bound.address().socket_path), watch_(loop, bound.release(), *this), pause_(loop, [this] { on_input(); }), on_accept_(std::move(on_accept)) {}
+    : socket_path_(bound.address().socket_path),
+      watch_(loop, bound.release(), *this),
+      pause_(loop, [this] { on_input(); }),
+      on_accept_(std::move(on_accept)) {}
 
 Listener::~Listener() {
   if (!socket_path_.empty()) ::unlink(socket_path_.c_str());

@@ -25,22 +25,26 @@ Endpoint endpoint_of(const AsioEndpoint& from) {
 
 }  // namespace
 
-bool Endpoint::operator==(const Endpoint& other) const { return size == other.size && std::memcmp(&address, &other.address, size) == 0; }
+bool Endpoint::operator==(const Endpoint& other) const {
+  return size == other.size && std::memcmp(&address, &other.address, size) == 0;
+}
 
 struct Resolver::State : std::enable_shared_from_this<State> {
-  State(Loop& its_loop, std::string its_host, std::uint16_t its_port) : loop(its_loop), host(std::move(its_host)), port(its_port) {}
+  State(Loop& its_loop, std::string its_host, std::uint16_t its_port)
+      : loop(its_loop), host(std::move(its_host)), port(its_port) {}
 
   void fetch() {
     fetching = true;
     fetched_at = loop.now();
     auto resolver = std::make_shared<tcp::resolver>(loop.context());
-    resolver->async_resolve(host, std::to_string(port), tcp::resolver::numeric_service,
-                            [self = shared_from_this(), resolver](const auto& error, const tcp::resolver::results_type& results) {
-                              self->fetching = false;
-                              self->stale_at = self->loop.refresh_clock() + (error ? retry_gap : fresh_for);
-                              if (!error) self->adopt(results);
-                              self->answer(error.message());
-                            });
+    resolver->async_resolve(
+        host, std::to_string(port), tcp::resolver::numeric_service,
+        [self = shared_from_this(), resolver](const auto& error, const tcp::resolver::results_type& results) {
+          self->fetching = false;
+          self->stale_at = self->loop.refresh_clock() + (error ? retry_gap : fresh_for);
+          if (!error) self->adopt(results);
+          self->answer(error.message());
+        });
   }
 
   void adopt(const tcp::resolver::results_type& results) {
@@ -70,11 +74,13 @@ struct Resolver::State : std::enable_shared_from_this<State> {
   bool fetching = false;
 };
 
-Resolver::Resolver(Loop& loop, std::string host, std::uint16_t port) : state_(std::make_shared<State>(loop, std::move(host), port)) {
+Resolver::Resolver(Loop& loop, std::string host, std::uint16_t port)
+    : state_(std::make_shared<State>(loop, std::move(host), port)) {
   boost::system::error_code not_literal;
   const auto literal = asio::ip::make_address(state_->host, not_literal);
   if (port != 0 && not_literal) return;
-  state_->addresses = {port == 0 ? endpoint_of(asio::local::stream_protocol::endpoint(state_->host)) : endpoint_of(tcp::endpoint(literal, port))};
+  state_->addresses = {port == 0 ? endpoint_of(asio::local::stream_protocol::endpoint(state_->host))
+                                 : endpoint_of(tcp::endpoint(literal, port))};
   state_->stale_at = state_->fetched_at = never;
 }
 

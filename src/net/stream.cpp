@@ -32,7 +32,9 @@ struct TlsBridge {
     return 1;
   }
 
-  static long control(BIO* /*bio*/, int command, long /*number*/, void* /*pointer*/) { return command == BIO_CTRL_FLUSH ? 1 : 0; }
+  static long control(BIO* /*bio*/, int command, long /*number*/, void* /*pointer*/) {
+    return command == BIO_CTRL_FLUSH ? 1 : 0;
+  }
 
   static BIO* attach(Stream& stream) {
     static BIO_METHOD* const method = [] {
@@ -122,7 +124,9 @@ void Stream::after_tls(int result) {
   ERR_clear_error();
 }
 
-bool Stream::may_have_input() const { return offer_again_ || (end_ == End::none && (readable_ || plaintext_pending_ || socket_end_ != End::none)); }
+bool Stream::may_have_input() const {
+  return offer_again_ || (end_ == End::none && (readable_ || plaintext_pending_ || socket_end_ != End::none));
+}
 
 bool Stream::is_silent() const {
   char byte = 0;
@@ -173,10 +177,12 @@ void Stream::write(std::string_view first, std::string_view second) {
 }
 
 std::size_t Stream::send_now(std::string_view first, std::string_view second) {
-  std::array<iovec, 2> parts{{{const_cast<char*>(first.data()), first.size()}, {const_cast<char*>(second.data()), second.size()}}};
+  std::array<iovec, 2> parts{
+      {{const_cast<char*>(first.data()), first.size()}, {const_cast<char*>(second.data()), second.size()}}};
   const msghdr message{nullptr, 0, parts.data(), parts.size(), nullptr, 0, 0};
   constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
-  const ssize_t count = second.empty() ? ::send(descriptor(), first.data(), first.size(), flags) : ::sendmsg(descriptor(), &message, flags);
+  const ssize_t count = second.empty() ? ::send(descriptor(), first.data(), first.size(), flags)
+                                       : ::sendmsg(descriptor(), &message, flags);
   if (count >= 0) {
     bytes_sent_ += static_cast<std::uint64_t>(count);
     return static_cast<std::size_t>(count);

@@ -28,7 +28,8 @@ class Stream final : Watch::Handler {
     broken,  // a reset, a TLS error, or TLS closed without its goodbye
   };
 
-  Stream(Loop& loop, int descriptor, Handler& handler) : loop_(loop), watch_(loop, descriptor, *this), handler_(&handler) {}
+  Stream(Loop& loop, int descriptor, Handler& handler)
+      : loop_(loop), watch_(loop, descriptor, *this), handler_(&handler) {}
   ~Stream();
 
   void set_handler(Handler& handler) { handler_ = &handler; }

@@ -60,10 +60,12 @@ void TlsDeleter::operator()(SSL_SESSION* ticket) const { SSL_SESSION_free(ticket
 
 std::string tls_error(SSL* session) {
   const long verdict = SSL_get_verify_result(session);
-  return verdict == X509_V_OK ? last_error() : std::string("certificate refused: ") + X509_verify_cert_error_string(verdict);
+  return verdict == X509_V_OK ? last_error()
+                              : std::string("certificate refused: ") + X509_verify_cert_error_string(verdict);
 }
 
-TlsServer::TlsServer(const std::string& certificate, const std::string& key) : context_(new_context(TLS_server_method())) {
+TlsServer::TlsServer(const std::string& certificate, const std::string& key)
+    : context_(new_context(TLS_server_method())) {
   present(context_.get(), certificate, key);
 }
 
@@ -73,13 +75,15 @@ TlsSession TlsServer::session() const {
   return session;
 }
 
-TlsClient::TlsClient(std::string host, const std::string& trusted, const std::string& certificate, const std::string& key)
+TlsClient::TlsClient(std::string host, const std::string& trusted, const std::string& certificate,
+                     const std::string& key)
     : host_(std::move(host)), trusts_system_(trusted.empty()) {
   if (trusted.empty() && certificate.empty()) return;
   prepare();
   if (!certificate.empty()) present(context_.get(), certificate, key);
   if (trusted.empty()) return;
-  for (const auto& each : config::certificates_in(trusted)) X509_STORE_add_cert(SSL_CTX_get_cert_store(context_.get()), each.get());
+  for (const auto& each : config::certificates_in(trusted))
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context_.get()), each.get());
 }
 
 void TlsClient::prepare() {
@@ -114,7 +118,8 @@ TlsSession TlsClient::session() {
   SSL_set_connect_state(session.get());
   if (!http::is_ip_address(host_)) SSL_set_tlsext_host_name(session.get(), host_.c_str());
   if (!tickets_.empty()) {
-    // A copy, since OpenSSL spoils a session for others once it has been resumed. The last ticket is used again and again.
+    // A copy, since OpenSSL spoils a session for others once it has been resumed. The last ticket is used again and
+    // again.
     const std::unique_ptr<SSL_SESSION, TlsDeleter> copy(SSL_SESSION_dup(tickets_.back().get()));
     SSL_set_session(session.get(), copy.get());
     if (tickets_.size() > 1) tickets_.pop_back();

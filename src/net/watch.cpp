@@ -35,7 +35,8 @@ struct Watch::State : boost::intrusive_ref_counter<State, boost::thread_unsafe_c
    private:
     static status perform(reactor_op* base) { return static_cast<Edge*>(base)->starting_ ? not_done : done; }
 
-    static void complete(void* scheduler, asio::detail::operation* base, const boost::system::error_code& /*error*/, std::size_t /*bytes*/) {
+    static void complete(void* scheduler, asio::detail::operation* base, const boost::system::error_code& /*error*/,
+                         std::size_t /*bytes*/) {
       auto& edge = *static_cast<Edge*>(base);
       const boost::intrusive_ptr<State> state = std::move(edge.owner_);
       if (scheduler == nullptr || state->handler == nullptr) return;
@@ -52,7 +53,10 @@ struct Watch::State : boost::intrusive_ref_counter<State, boost::thread_unsafe_c
   };
 
   State(Loop& its_loop, int its_descriptor, Handler& its_handler)
-      : loop(its_loop), reactor(asio::use_service<Reactor>(its_loop.context())), descriptor(its_descriptor), handler(&its_handler) {}
+      : loop(its_loop),
+        reactor(asio::use_service<Reactor>(its_loop.context())),
+        descriptor(its_descriptor),
+        handler(&its_handler) {}
 
   Loop& loop;
   Reactor& reactor;
@@ -64,7 +68,8 @@ struct Watch::State : boost::intrusive_ref_counter<State, boost::thread_unsafe_c
   bool poked = false;
 };
 
-Watch::Watch(Loop& loop, int descriptor, Handler& handler) : descriptor_(descriptor), state_(new State(loop, descriptor, handler)) {
+Watch::Watch(Loop& loop, int descriptor, Handler& handler)
+    : descriptor_(descriptor), state_(new State(loop, descriptor, handler)) {
   intrusive_ptr_add_ref(state_);
   state_->reactor.init_task();
   state_->reactor.register_descriptor(descriptor, state_->registration);

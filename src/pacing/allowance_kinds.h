@@ -83,7 +83,7 @@ class CalendarQuota final : public Allowance {
 
   const Surroundings& surroundings_;
   Period current_;
-  Period previous_;    // kept in case the clock steps back into it
+  Period previous_;     // kept in case the clock steps back into it
   double spilled_ = 0;  // written so late that it may arrive in the next period
   double doubted_ = 0;  // reported by a provider whose period may not have turned yet
   std::uint64_t takes_ = 0;

@@ -67,7 +67,9 @@ void CalendarQuota::take(Seconds now, const Ask& ask, Hold& hold) {
 }
 
 void CalendarQuota::answered(Seconds now, Hold& hold, const Feedback& feedback) {
-  if (!(feedback.quota_used || feedback.quota_left) || limit().unit != Unit::requests || limit().scope == Scope::upstream) return;
+  if (!(feedback.quota_used || feedback.quota_left) || limit().unit != Unit::requests ||
+      limit().scope == Scope::upstream)
+    return;
   const double ours = used(now);
   const double theirs = std::max(feedback.quota_used.value_or(0), size() - feedback.quota_left.value_or(size()));
   if (hold.stamp != current_.end) return;

@@ -83,8 +83,8 @@ class Pid final : public Controller {
   void count() {
     if (constexpr double least_sample = 20; ++results_ < std::max(least_sample, window_)) return;
     const double error = settings_.target - failures_ / results_;
-    const double change = settings_.kp * (error - error_) + settings_.ki * error +
-                          settings_.kd * (error - 2 * error_ + earlier_error_);
+    const double change =
+        settings_.kp * (error - error_) + settings_.ki * error + settings_.kd * (error - 2 * error_ + earlier_error_);
     if (change < 0 || in_use_) move_to(window_ * (1 + std::clamp(change, -0.5, 0.5)));
     earlier_error_ = error_;
     error_ = error;

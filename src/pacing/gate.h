@@ -19,9 +19,9 @@ using Counted = boost::intrusive_ref_counter<T, boost::thread_unsafe_counter>;
 // A call, as a gate sees it.
 struct Ask {
   Cost cost;
-  double reserve = 0;        // the share of an allowance that it must leave to others
-  bool impatient = false;    // it would rather risk a refusal than wait out mere caution
-  double tokens_ahead = 0;   // for forecasts: the likely cost of each call in front of it
+  double reserve = 0;       // the share of an allowance that it must leave to others
+  bool impatient = false;   // it would rather risk a refusal than wait out mere caution
+  double tokens_ahead = 0;  // for forecasts: the likely cost of each call in front of it
 
   // What an allowance of this size must hold for the call to go.
   double need(double amount, double size) const {

@@ -72,7 +72,8 @@ Record Journal::record_of(Seconds now, Allowance& gate, double reserved) const {
   record.reserved = reserved;
   // A quota's record outlives its period, in case the clock that ended the period was wrong.
   const bool lasting = reserved > 0 || gate.limit().kind == Limit::Kind::calendar;
-  if (reserved > 0 || !record.spends.empty()) record.expires = now + offset + gate.memory(now) + (lasting ? unclaimed_life : 1);
+  if (reserved > 0 || !record.spends.empty())
+    record.expires = now + offset + gate.memory(now) + (lasting ? unclaimed_life : 1);
   return record;
 }
 
@@ -109,7 +110,8 @@ std::vector<Call*> Journal::saved(bool succeeded) {
     if (succeeded) promise.gate->drawn_on_disk = promise.drawn;
   }
   std::vector<Call*> released;
-  for (; !held_.empty() && held_.front()->awaited_save <= collected_; held_.pop_front()) released.push_back(held_.front());
+  for (; !held_.empty() && held_.front()->awaited_save <= collected_; held_.pop_front())
+    released.push_back(held_.front());
   return released;
 }
 
@@ -137,7 +139,8 @@ void Journal::adopt(Seconds now) {
     Allowance* gate = pool_.allowance_for(record.rule, record.family, record.partition);
     if (gate == nullptr) return false;
     // A spend dated in the future means that the clock has stepped back since.
-    for (const Spend& spend : record.spends) gate->charge(now, {std::min(spend.at - offset, now), spend.amount}, nullptr);
+    for (const Spend& spend : record.spends)
+      gate->charge(now, {std::min(spend.at - offset, now), spend.amount}, nullptr);
     const double forfeit = std::min(record.reserved, gate->available(now));
     if (forfeit > 0) gate->charge(now, {now, forfeit}, nullptr);
     if (gate->id != record.id) deleted_.push_back(record.id);

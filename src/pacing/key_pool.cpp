@@ -14,7 +14,8 @@ constexpr std::uint64_t standing_tag = hash_of("standing");
 constexpr std::uint64_t learner_tag = hash_of("learner");
 
 std::uint64_t account_of(const KeySpec& key) {
-  return key.account.empty() ? mix(hash_of("own"), hash_of(key.identity)) : mix(hash_of("account"), hash_of(key.account));
+  return key.account.empty() ? mix(hash_of("own"), hash_of(key.identity))
+                             : mix(hash_of("account"), hash_of(key.account));
 }
 
 std::uint64_t family_of(const Limit& limit, std::uint64_t owner) {
@@ -147,7 +148,8 @@ std::vector<boost::intrusive_ptr<Allowance>> KeyPool::carry_usage(Seconds now) {
       } else if (new_rule_of_family_.contains(allowance->family)) {
         moved.emplace_back(allowance);
       }
-    } else if (auto* learner = dynamic_cast<Learner*>(gate.get()); learner != nullptr && ranges_.contains(gate->owner)) {
+    } else if (auto* learner = dynamic_cast<Learner*>(gate.get());
+               learner != nullptr && ranges_.contains(gate->owner)) {
       learner->configure(setup_for(groups[keys[ranges_[gate->owner].begin]->group]));
     }
   }
@@ -266,7 +268,8 @@ void KeyPool::group_stops(Seconds now, Group& group, const Subject& subject, Loo
   rule_stops(group.rules, group.keys, subject, lookup, out);
   if (Learner* learner = learner_for(group, subject, lookup)) {
     const bool common = policy_.learn_by == By::nothing;
-    if (learner->standing && !learner->standing->plain(now)) out.push_back({learner->standing.get(), group.keys, common});
+    if (learner->standing && !learner->standing->plain(now))
+      out.push_back({learner->standing.get(), group.keys, common});
     out.push_back({learner, group.keys, common});
   }
 }

@@ -119,7 +119,8 @@ class KeyPool {
   void add_key(KeySpec spec, const Limits& usual, bool new_group);
   void bind(const Limits& limits, Scope scope, std::uint64_t owner, std::vector<Rule>& out);
   std::vector<boost::intrusive_ptr<Allowance>> carry_usage(Seconds now);
-  void rule_stops(std::vector<Rule>& rules, KeyRange keys, const Subject& subject, Lookup lookup, std::vector<Stop>& out);
+  void rule_stops(std::vector<Rule>& rules, KeyRange keys, const Subject& subject, Lookup lookup,
+                  std::vector<Stop>& out);
   Allowance* partition_gate(const Rule& rule, const Subject::Name& name, Lookup lookup);
   Learner* learner_for(Group& group, const Subject& subject, Lookup lookup);
   const Subject::Name& learned_partition(const Subject& subject) const;

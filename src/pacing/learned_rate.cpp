@@ -42,7 +42,8 @@ double LearnedRate::recent_estimate(Mark here) const {
   for (std::size_t age = 0; age < known_; ++age) {
     if (here.accepted - refusals_[age].accepted >= telling_count) return rate_between(refusals_[age], here);
   }
-  return rate_between(known_ > 0 && here.accepted > refusals_[known_ - 1].accepted ? refusals_[known_ - 1] : busy_since_, here);
+  return rate_between(
+      known_ > 0 && here.accepted > refusals_[known_ - 1].accepted ? refusals_[known_ - 1] : busy_since_, here);
 }
 
 // A provider that stays shut counts in windows, and only a span that holds a whole window gives its rate.
@@ -83,7 +84,8 @@ Seconds LearnedRate::stay_shut(Mark here) {
   const double mean = rate_between(start, {here.at + pause, here.accepted});
   const bool long_shut = mean * (here.at - shut_since_) >= telling_count;
   if (window_rate_ > 0 && !measuring_window_) {
-    if (long_shut && here.at - shut_since_ > run_ / window_rate_ / 2) base_ = window_rate_ = std::min(window_rate_, mean);
+    if (long_shut && here.at - shut_since_ > run_ / window_rate_ / 2)
+      base_ = window_rate_ = std::min(window_rate_, mean);
     return pause;
   }
   base_ = mean;

@@ -20,7 +20,8 @@ double start_of(const Learner::Setup& setup) {
 
 }  // namespace
 
-Learner::Learner(const Surroundings& surroundings, const Setup& setup) : surroundings_(surroundings), prober_(surroundings, start_of(setup)) {
+Learner::Learner(const Surroundings& surroundings, const Setup& setup)
+    : surroundings_(surroundings), prober_(surroundings, start_of(setup)) {
   configure(setup);
 }
 
@@ -32,7 +33,8 @@ void Learner::configure(const Setup& setup) {
 }
 
 bool Learner::careful() const {
-  return setup_.expects_readings && !answered_ && prober_.window() >= std::max(4.0, calls_before_care / setup_.accounts);
+  return setup_.expects_readings && !answered_ &&
+         prober_.window() >= std::max(4.0, calls_before_care / setup_.accounts);
 }
 
 Wait Learner::wait(Seconds now, const Ask& ask) {

@@ -49,7 +49,8 @@ bool Matcher::try_permit(Seconds now, Lane& lane, Call& call, const Ask& ask) {
   if (!passes(now, lane, ask, 0)) return false;
 
   const std::size_t service_stops = stops_.size();
-  for (auto index = Resting::next_awake(all, lane.keys, cursor_); index; index = Resting::next_awake(all, lane.keys, *index + 1)) {
+  for (auto index = Resting::next_awake(all, lane.keys, cursor_); index;
+       index = Resting::next_awake(all, lane.keys, *index + 1)) {
     Key& key = *pool_.keys[*index];
     stops_.resize(service_stops);
     pool_.key_stops(now, key, lane.subject, KeyPool::Lookup::make, stops_);

@@ -16,10 +16,7 @@ constexpr std::size_t history_entries = 512;
 }  // namespace
 
 Meter::Meter(const Reading& first, double rivals)
-    : name_(first.name),
-      unit_(first.unit),
-      draw_(rivals),
-      rivals_(rivals) {}
+    : name_(first.name), unit_(first.unit), draw_(rivals), rivals_(rivals) {}
 
 bool Meter::explains(const Reading& reading, const Cost& cost) {
   return reading.remaining < cost.in(reading.unit) && (reading.reset || reading.window > 0);
@@ -62,10 +59,12 @@ void Meter::observe(Seconds now, const Reading& reading, const SendLog& log, std
   if (reading.reset) classify_window(seen, reading, surprised);
   if (seen.at < anchor_.resets || refill_ == Refill::sliding) {
     // The same reset, rounded up again: the earliest figure is the truest.
-    const bool same_reset = is_window() && seen.at < anchor_.resets && std::abs(seen.resets - anchor_.resets) < reading.grain + reset_noise;
+    const bool same_reset =
+        is_window() && seen.at < anchor_.resets && std::abs(seen.resets - anchor_.resets) < reading.grain + reset_noise;
     if (same_reset && !reading.absolute && !surprised) seen.resets = std::min(seen.resets, anchor_.resets);
     if (seen.at - anchor_.at < overtaking) {
-      seen.remaining = std::min(seen.remaining, anchor_.remaining + (is_window() ? 0 : rate_ * std::abs(seen.at - anchor_.at)));
+      seen.remaining =
+          std::min(seen.remaining, anchor_.remaining + (is_window() ? 0 : rate_ * std::abs(seen.at - anchor_.at)));
     }
   }
   anchor_ = seen;
@@ -137,7 +136,8 @@ void Meter::weigh_rivals(const Sighting& seen, const SendLog& log) {
   }
   advance(level, seen.at);
   // A bucket that is all but full hides what others draw.
-  const bool may_have_filled = limit_ - from.remaining < rate_ * (seen.at - from.at + margin) + own / std::max(1.0, calls);
+  const bool may_have_filled =
+      limit_ - from.remaining < rate_ * (seen.at - from.at + margin) + own / std::max(1.0, calls);
   if (!is_window() && may_have_filled && level.left - seen.remaining < (draw_ - 1) * own) return;
   if (sent_ == 0) {
     if (calls == 0) return;
@@ -145,7 +145,8 @@ void Meter::weigh_rivals(const Sighting& seen, const SendLog& log) {
     deducted_ = sent_ * draw_;
   }
   const double fading = std::pow(0.98, calls);
-  deducted_ = deducted_ * fading + own + std::clamp(level.left - seen.remaining, -limit_, most_draw * (own + sent_ / 8));
+  deducted_ =
+      deducted_ * fading + own + std::clamp(level.left - seen.remaining, -limit_, most_draw * (own + sent_ / 8));
   sent_ = sent_ * fading + own;
   const double ratio = deducted_ / sent_;
   // Tokens may be estimated too high, but a ratio just under one is only noise. Others are given some leeway.
@@ -204,12 +205,15 @@ void Meter::advance(Level& level, Seconds to) const {
     level.reopens += period * (1 + std::floor((to + epsilon - level.reopens) / period));
   } else {
     const std::uint64_t unexpired = level.expired = std::max(level.expired, history_.first());
-    for (; history_.holds(level.expired) && history_[level.expired].at + period_ + margin <= to + epsilon; ++level.expired) {
+    for (; history_.holds(level.expired) && history_[level.expired].at + period_ + margin <= to + epsilon;
+         ++level.expired) {
       level.left += history_[level.expired].amount;
     }
     // Something came back at the reset, and one call will find out how much.
-    const bool more_due = history_.holds(level.expired) && history_[level.expired].at + period_ < level.reopens + margin;
-    if (level.at + epsilon < level.reopens && !more_due && level.expired == unexpired) level.left = std::max(level.left, 1.0);
+    const bool more_due =
+        history_.holds(level.expired) && history_[level.expired].at + period_ < level.reopens + margin;
+    if (level.at + epsilon < level.reopens && !more_due && level.expired == unexpired)
+      level.left = std::max(level.left, 1.0);
     if (to + epsilon >= level.unexplained_until) level.left += std::max(0.0, std::exchange(level.unexplained, 0));
     if (!history_.holds(level.expired) && to + epsilon >= level.unexplained_until) level.left = limit_;
   }
@@ -267,14 +271,18 @@ Wait Meter::wait(Seconds now, const Ask& ask, double pool_calls) {
   if (too_large(ask.cost)) return {never, Reason::too_large, true};
   advance(level_, now);
   const double amount = amount_of(ask.cost);
-  const double spare = refill_ == Refill::continuous ? (std::max(0.0, draw_ - 1) + cushion_ + (unit_ == Unit::requests ? 0 : 0.25)) * amount : 0;
+  const double spare = refill_ == Refill::continuous
+                           ? (std::max(0.0, draw_ - 1) + cushion_ + (unit_ == Unit::requests ? 0 : 0.25)) * amount
+                           : 0;
   const double need = std::min(limit_, ask.need(amount, limit_) + std::min(spare, limit_ / 3));
   if (shared_ && is_window() && level_.sent_since) {
     // Until its own next answer, all that the pool has sent may have come out of this allowance.
     const bool reopened = now >= anchor_.resets;
     if (reopened && pool_calls_at_reset_ < anchor_.pool_calls) pool_calls_at_reset_ = last_pool_calls_;
-    const double left = reopened ? limit_ - (pool_calls - pool_calls_at_reset_) * amount : anchor_.remaining - (pool_calls - anchor_.pool_calls) * amount;
-    if (left < need && now < anchor_.resets + period_) return {anchor_.resets + margin + (reopened ? period_ : 0), Reason::reported_limit};
+    const double left = reopened ? limit_ - (pool_calls - pool_calls_at_reset_) * amount
+                                 : anchor_.remaining - (pool_calls - anchor_.pool_calls) * amount;
+    if (left < need && now < anchor_.resets + period_)
+      return {anchor_.resets + margin + (reopened ? period_ : 0), Reason::reported_limit};
   }
   if (now < anchor_.resets) last_pool_calls_ = pool_calls;
   if (level_.left + epsilon >= need) return {};
@@ -302,8 +310,8 @@ Gauge Meter::describe(Seconds now) {
   Gauge gauge{"reported " + std::string(name_of(unit_, unit_names)), {}, false, limit_, {}, {}};
   gauge.remaining = std::max(0.0, std::floor(level_.left));
   if (level_.left < limit_ && !(refill_ == Refill::sliding && level_.reopens < now)) {
- gauge.full_in = std::max(0.0, reaches(level_, limit_) - now);
-}
+    gauge.full_in = std::max(0.0, reaches(level_, limit_) - now);
+  }
   return gauge;
 }
 

@@ -54,7 +54,7 @@ class Meter {
     double left = 0;
     Seconds at = 0;
     Seconds reopens = never;
-    double spilled = 0;        // sent so late that it may count after the reset
+    double spilled = 0;      // sent so late that it may count after the reset
     double unexplained = 0;  // used, but not by any call that is known here
     Seconds unexplained_until = never;
     std::uint64_t expired = 0;  // how far into `history_` it has been credited

@@ -34,7 +34,7 @@ struct Limit {
   Scope scope = Scope::account;
   By by = By::nothing;
   Match match;
-  std::string label;                                 // for people: "600 requests per 1m"
+  std::string label;                                // for people: "600 requests per 1m"
   std::function<Seconds(Seconds wall)> period_end;  // calendar only; wall-clock seconds in and out
 };
 

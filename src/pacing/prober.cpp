@@ -98,7 +98,8 @@ bool Prober::blame_slots(double held) {
     case Mode::slots: {
       // More calls were taken on although none had ended, so their number was not the obstacle.
       const bool outgrown = successes_since_cut_ == 0 && held > last_held_;
-      const bool expected = held >= controller_->window() || (controller_->probing() && held >= last_held_ - 1 - held / 8);
+      const bool expected =
+          held >= controller_->window() || (controller_->probing() && held >= last_held_ - 1 - held / 8);
       const bool at_once = successes_since_cut_ < controller_->window() && held < controller_->window() - 1;
       // A real cap is met at the same number each time.
       surprises_ = std::max(0.0, surprises_ + (expected ? (held == last_held_ ? -0.5 : 0.5) : at_once ? 2 : 1));

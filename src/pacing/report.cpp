@@ -36,7 +36,8 @@ Report report_on(KeyPool& pool, Seconds now) {
   for (const auto& [id, gate] : pool.gates) {
     if (const auto* learner = dynamic_cast<const Learner*>(gate.get())) {
       windows[gate->owner] += learner->window();
-      if (learner->standing && learner->standing->reason(now) != Reason::none) cooling[gate->owner] = learner->standing.get();
+      if (learner->standing && learner->standing->reason(now) != Reason::none)
+        cooling[gate->owner] = learner->standing.get();
     }
     const Allowance* allowance = gate->as_allowance();
     const bool is_blank = allowance != nullptr && allowance->limit().by != By::nothing && gate->partition.empty();
@@ -70,11 +71,13 @@ Report report_on(KeyPool& pool, Seconds now) {
     if (const auto found = cooling.find(key->account); found != cooling.end()) hold(entry, *found->second, now);
     hold_if_spent(entry, group.rules, now);
     hold_if_spent(entry, key->rules, now);
-    if (const auto found = windows.find(key->account); found != windows.end()) window += std::exchange(found->second, 0);
+    if (const auto found = windows.find(key->account); found != windows.end())
+      window += std::exchange(found->second, 0);
   }
   const ControllerSettings& settings = pool.policy().concurrency;
   if (settings.kind == ControllerSettings::Kind::fixed) window = settings.max;
-  report.window = std::min(pool.service_window->window(), std::max(window > 0 ? window : settings.initial, settings.min));
+  report.window =
+      std::min(pool.service_window->window(), std::max(window > 0 ? window : settings.initial, settings.min));
   return report;
 }
 

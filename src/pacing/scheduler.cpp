@@ -205,7 +205,8 @@ void Scheduler::answered(Seconds now, Call& call, const Feedback& feedback) {
 
 void Scheduler::failed_midway(Seconds now, Call& call) {
   ++call.key->standing->attempts[static_cast<std::size_t>(Verdict::overloaded)];
-  Hold& hold = *std::ranges::find(call.holds, pool_.service_window.get(), [](const Hold& each) { return each.gate.get(); });
+  Hold& hold =
+      *std::ranges::find(call.holds, pool_.service_window.get(), [](const Hold& each) { return each.gate.get(); });
   hold.gate->answered(now, hold, {Verdict::overloaded});
 }
 
@@ -237,7 +238,8 @@ void Scheduler::standing_changed(Seconds now, Standing& standing, const Key* key
   journal_.note(standing);
   matcher_.gate_changed(standing);
   review_at_ = now;
-  if (key != nullptr) changes.push_back({key->spec.name, std::string(partition), standing.reason(now), standing.until() - now});
+  if (key != nullptr)
+    changes.push_back({key->spec.name, std::string(partition), standing.reason(now), standing.until() - now});
 }
 
 void Scheduler::release(Seconds now, Call& call, const std::optional<Usage>& usage) {
@@ -290,7 +292,8 @@ std::uint64_t Scheduler::key_for_session(Seconds now, std::uint64_t current) {
   const auto usable = [&](const Key& key) {
     return key.standing->reason(now) < Reason::spent && pool_.groups[key.group].standing->reason(now) < Reason::spent;
   };
-  if (const KeyRange range = pool_.range_of(current); range.end != 0 && usable(*pool_.keys[range.begin])) return current;
+  if (const KeyRange range = pool_.range_of(current); range.end != 0 && usable(*pool_.keys[range.begin]))
+    return current;
   for (std::uint32_t tried = 0; tried < pool_.size(); ++tried) {
     const Key& key = *pool_.keys[session_cursor_++ % pool_.size()];
     if (usable(key)) return key.id;
@@ -304,7 +307,8 @@ std::uint64_t Scheduler::account_of(std::uint64_t key) const {
 }
 
 bool Scheduler::set_key_disabled(Seconds now, std::string_view name, bool disabled) {
-  const auto key = std::ranges::find(pool_.keys, name, [](const auto& each) { return std::string_view(each->spec.name); });
+  const auto key =
+      std::ranges::find(pool_.keys, name, [](const auto& each) { return std::string_view(each->spec.name); });
   if (key == pool_.keys.end()) return false;
   Standing& standing = *(*key)->standing;
   standing.disabled = disabled;

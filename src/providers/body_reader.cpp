@@ -50,7 +50,8 @@ void BodyReader::finish() {
 
 bool BodyReader::may_matter(std::string_view text) const {
   if (wants_.id || (wants_.errors && mentions(text, "\"error"))) return true;
-  return wants_.usage && std::ranges::any_of(dialect_->usage_words, [&](const std::string& word) { return mentions(text, word); });
+  return wants_.usage &&
+         std::ranges::any_of(dialect_->usage_words, [&](const std::string& word) { return mentions(text, word); });
 }
 
 void BodyReader::feed_events(std::string_view bytes) {

@@ -25,9 +25,7 @@ Credential Credential::make(const Auth& auth, const std::string& key) {
     case Auth::Kind::header:
       credential.field = fmt::format("{}: {}\r\n", auth.name, boost::replace_all_copy(auth.value, "{key}", key));
       break;
-    case Auth::Kind::query:
-      credential.parameter = http::percent_encode(auth.name) + '=' + forms[1];
-      break;
+    case Auth::Kind::query: credential.parameter = http::percent_encode(auth.name) + '=' + forms[1]; break;
     case Auth::Kind::basic: {
       const std::string token = http::base64_encode(auth.name == "{key}" ? key + ':' : auth.name + ':' + key);
       credential.field = fmt::format("Authorization: Basic {}\r\n", token);
@@ -36,7 +34,8 @@ Credential Credential::make(const Auth& auth, const std::string& key) {
     }
   }
   for (std::string& form : forms) {
-    if (key.size() >= shortest_secret && std::ranges::count(credential.secrets, form) == 0) credential.secrets.push_back(std::move(form));
+    if (key.size() >= shortest_secret && std::ranges::count(credential.secrets, form) == 0)
+      credential.secrets.push_back(std::move(form));
   }
   return credential;
 }

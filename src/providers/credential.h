@@ -11,8 +11,8 @@ namespace penstock::providers {
 struct Credential {
   static Credential make(const Auth& auth, const std::string& key);
 
-  std::string field;      // `name: value CRLF`, or nothing
-  std::string parameter;  // `name=value`, or nothing
+  std::string field;                 // `name: value CRLF`, or nothing
+  std::string parameter;             // `name=value`, or nothing
   std::vector<std::string> secrets;  // each form in which the key could come back
 };
 

@@ -19,7 +19,8 @@ void Description::clear() {
 }
 
 void describe_model(const Dialect& dialect, std::string_view path, Description& out) {
-  if (!dialect.model_in_path.empty()) out.model = dialect.model_in_path.extract(path).value_or("").substr(0, Description::longest_name);
+  if (!dialect.model_in_path.empty())
+    out.model = dialect.model_in_path.extract(path).value_or("").substr(0, Description::longest_name);
 }
 
 void describe_resource(const Dialect& dialect, std::string_view path, Description& out) {

@@ -97,8 +97,8 @@ struct Dialect {
 
   JsonQuery success_query;
   std::vector<std::string> usage_words;  // an event that holds none of these reports no usage
-  Pattern makes_resources;  // the paths whose answers name something new; empty: none
-  Pattern has_urls;         // the paths whose answers hold URLs to rewrite; empty: none
+  Pattern makes_resources;               // the paths whose answers name something new; empty: none
+  Pattern has_urls;                      // the paths whose answers hold URLs to rewrite; empty: none
   std::vector<http::FieldName> url_headers;
   bool has_references = false;
 };

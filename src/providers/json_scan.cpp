@@ -72,7 +72,8 @@ class JsonScan::Reader {
   bool on_key(Text part, std::size_t /*size*/, Error& /*error*/) {
     const std::string_view name = text_.empty() ? std::string_view(part) : text_.append(part);
     const auto anywhere = std::ranges::find(query_->anywhere_, name, &std::pair<std::string, int>::first);
-    place_ = {query_->child(outer_.back().node, name), anywhere == query_->anywhere_.end() ? JsonQuery::nowhere : anywhere->second};
+    place_ = {query_->child(outer_.back().node, name),
+              anywhere == query_->anywhere_.end() ? JsonQuery::nowhere : anywhere->second};
     text_.clear();
     return true;
   }
@@ -86,14 +87,19 @@ class JsonScan::Reader {
   bool on_string(Text part, std::size_t size, Error& error) {
     constexpr std::size_t encoded_file = 4096;
     if (size > encoded_file || wanted()) on_string_part(part, size, error);
-    const bool is_file = size > encoded_file && !spaced_ && (part.empty() || static_cast<unsigned char>(part.back()) < 0x80);
+    const bool is_file =
+        size > encoded_file && !spaced_ && (part.empty() || static_cast<unsigned char>(part.back()) < 0x80);
     prose += is_file ? encoded_file : size;
     spaced_ = false;
     return wanted() ? found(std::exchange(text_, {}), {}) : true;
   }
 
-  bool on_int64(std::int64_t value, Text /*text*/, Error& /*error*/) { return !wanted() || found(std::to_string(value), static_cast<double>(value)); }
-  bool on_uint64(std::uint64_t value, Text /*text*/, Error& /*error*/) { return !wanted() || found(std::to_string(value), static_cast<double>(value)); }
+  bool on_int64(std::int64_t value, Text /*text*/, Error& /*error*/) {
+    return !wanted() || found(std::to_string(value), static_cast<double>(value));
+  }
+  bool on_uint64(std::uint64_t value, Text /*text*/, Error& /*error*/) {
+    return !wanted() || found(std::to_string(value), static_cast<double>(value));
+  }
   bool on_double(double value, Text /*text*/, Error& /*error*/) { return !wanted() || found({}, value); }
   bool on_bool(bool value, Error& /*error*/) { return !wanted() || found(value ? "true" : "false", {}); }
 
@@ -125,7 +131,8 @@ class JsonScan::Reader {
   bool found(const std::string& text, std::optional<double> number) {
     // A long run of one field must not crowd out the fields that follow it.
     if (values.size() >= most_values) values.pop_back();
-    if (place_.anywhere_tag != JsonQuery::nowhere && values.size() < most_values / 2) values.push_back({place_.anywhere_tag, text, number});
+    if (place_.anywhere_tag != JsonQuery::nowhere && values.size() < most_values / 2)
+      values.push_back({place_.anywhere_tag, text, number});
     if (place_.node == JsonQuery::nowhere) return true;
     for (const int tag : query_->nodes_[place_.node].tags) values.push_back({tag, text, number});
     return true;

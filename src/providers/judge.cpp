@@ -15,7 +15,8 @@ using pacing::Verdict;
 constexpr Seconds longest_throttle = 3600;
 
 bool applies(const AnswerRule& rule, int status, std::string_view path) {
-  return (rule.statuses.empty() ? status >= 400 : std::ranges::count(rule.statuses, status) > 0) && rule.path.matches(path);
+  return (rule.statuses.empty() ? status >= 400 : std::ranges::count(rule.statuses, status) > 0) &&
+         rule.path.matches(path);
 }
 
 bool ascends(const AnswerRule::BodyTest& test, const JsonScan::Value& value) {
@@ -26,11 +27,13 @@ bool ascends(const AnswerRule::BodyTest& test, const JsonScan::Value& value) {
 
 bool holds(const AnswerRule& rule, const http::Head& head, const std::vector<JsonScan::Value>& values) {
   const auto in_body = [&](const AnswerRule::BodyTest& test) {
-    return std::ranges::any_of(values, [&](const auto& value) { return value.tag == test.tag && test.pattern.matches(value.text); });
+    return std::ranges::any_of(
+        values, [&](const auto& value) { return value.tag == test.tag && test.pattern.matches(value.text); });
   };
   const auto in_head = [&](const AnswerRule::HeaderTest& test) { return test.pattern.matches(head.get(test.name)); };
   return std::ranges::all_of(rule.body, in_body) && std::ranges::all_of(rule.headers, in_head) &&
-         (!rule.ascending || std::ranges::any_of(values, [&](const auto& value) { return ascends(*rule.ascending, value); }));
+         (!rule.ascending ||
+          std::ranges::any_of(values, [&](const auto& value) { return ascends(*rule.ascending, value); }));
 }
 
 const AnswerRule& usual_rule(int status) {
@@ -53,7 +56,8 @@ const AnswerRule& usual_rule(int status) {
 
 std::optional<Seconds> positive(std::optional<Seconds> wait) { return wait > 0.0 ? wait : std::nullopt; }
 
-std::optional<Seconds> hinted_wait(const Dialect& dialect, const std::vector<JsonScan::Value>& values, bool in_prose, double now) {
+std::optional<Seconds> hinted_wait(const Dialect& dialect, const std::vector<JsonScan::Value>& values, bool in_prose,
+                                   double now) {
   for (const WaitHint& hint : dialect.wait_hints) {
     for (const JsonScan::Value& value : values) {
       if (value.tag != hint.tag || hint.pattern.empty() == in_prose) continue;
@@ -74,7 +78,8 @@ std::optional<Seconds> retry_after(const http::Head& head, double wall) {
 }
 
 // The most precise hint wins.
-std::optional<Seconds> stated_wait(const Dialect& dialect, const http::Head& head, const std::vector<JsonScan::Value>& values, double wall) {
+std::optional<Seconds> stated_wait(const Dialect& dialect, const http::Head& head,
+                                   const std::vector<JsonScan::Value>& values, double wall) {
   static const http::FieldName milliseconds("retry-after-ms");
   if (const auto wait = positive(http::parse_number(head.get(milliseconds)))) return *wait / 1000;
   if (const auto wait = hinted_wait(dialect, values, false, wall)) return wait;
@@ -85,7 +90,8 @@ std::optional<Seconds> stated_wait(const Dialect& dialect, const http::Head& hea
 const pacing::Reading* emptied(const std::vector<pacing::Reading>& readings) {
   const pacing::Reading* longest = nullptr;
   for (const pacing::Reading& reading : readings) {
-    if (reading.remaining < 1 && reading.reset && (longest == nullptr || reading.reset > longest->reset)) longest = &reading;
+    if (reading.remaining < 1 && reading.reset && (longest == nullptr || reading.reset > longest->reset))
+      longest = &reading;
   }
   return longest;
 }
@@ -98,13 +104,18 @@ std::string_view json_of(std::string_view body) {
 }  // namespace
 
 bool needs_body(const Dialect& dialect, int status, std::string_view path) {
-  return status >= 400 || std::ranges::any_of(dialect.answers, [&](const AnswerRule& rule) { return !rule.body.empty() && !rule.in_stream && applies(rule, status, path); });
+  return status >= 400 || std::ranges::any_of(dialect.answers, [&](const AnswerRule& rule) {
+           return !rule.body.empty() && !rule.in_stream && applies(rule, status, path);
+         });
 }
 
-void judge(const Dialect& dialect, const http::Head& head, std::string_view path, std::string_view body, double wall, Judgement& out) {
+void judge(const Dialect& dialect, const http::Head& head, std::string_view path, std::string_view body, double wall,
+           Judgement& out) {
   out.readings.clear();
   read_meters(dialect, head, wall, out.readings);
-  const auto count = [&](const http::FieldName& name) { return name.empty() ? std::nullopt : http::parse_number(head.get(name)); };
+  const auto count = [&](const http::FieldName& name) {
+    return name.empty() ? std::nullopt : http::parse_number(head.get(name));
+  };
   out.quota_used = count(dialect.quota_used);
   out.quota_left = count(dialect.quota_left);
 
@@ -126,10 +137,12 @@ void judge(const Dialect& dialect, const http::Head& head, std::string_view path
   out.wait.reset();
   out.wait_is_reset = false;
   out.repeatable = rule.repeatable || pacing::is_refusal(rule.verdict);
-  out.blame = rule.blame.value_or(rule.verdict == Verdict::throttled ? pacing::Blame::partition : pacing::Blame::account);
+  out.blame =
+      rule.blame.value_or(rule.verdict == Verdict::throttled ? pacing::Blame::partition : pacing::Blame::account);
   if (rule.verdict == Verdict::client_error || rule.verdict == Verdict::key_invalid) return;
 
-  if (rule.verdict != Verdict::ok) out.wait = rule.until ? rule.until(wall) - wall : stated_wait(dialect, head, *values, wall);
+  if (rule.verdict != Verdict::ok)
+    out.wait = rule.until ? rule.until(wall) - wall : stated_wait(dialect, head, *values, wall);
   // A 503 that says when to come back has turned the call away. A bare one may come from a gateway, after the work.
   if (head.status == 503 && out.wait) out.repeatable = true;
   if (const pacing::Reading* empty = rule.verdict == Verdict::overloaded ? nullptr : emptied(out.readings)) {

@@ -12,6 +12,7 @@ struct Judgement : pacing::Feedback {
 bool needs_body(const Dialect& dialect, int status, std::string_view path);
 
 // `body` is decoded. It is JSON, one server-sent event, or anything else, which then says nothing.
-void judge(const Dialect& dialect, const http::Head& head, std::string_view path, std::string_view body, double wall, Judgement& out);
+void judge(const Dialect& dialect, const http::Head& head, std::string_view path, std::string_view body, double wall,
+           Judgement& out);
 
 }  // namespace penstock::providers

@@ -103,7 +103,8 @@ void read_ietf(const http::Head& head, double wall, std::vector<Reading>& out) {
   static const FieldName field("RateLimit");
   const std::string_view first = head.get(field);
   if (first.empty()) return;
-  const auto add = [&](std::string_view name, std::string_view left, std::string_view limit, std::string_view reset, std::string_view policy) {
+  const auto add = [&](std::string_view name, std::string_view left, std::string_view limit, std::string_view reset,
+                       std::string_view policy) {
     const auto remaining = parse_number(left);
     const std::string_view unit = parameter(policy, ';', "qu");
     if (!remaining || !(unit.empty() || unit == "\"requests\"")) return;
@@ -123,13 +124,19 @@ void read_ietf(const http::Head& head, double wall, std::vector<Reading>& out) {
   });
 }
 
-MeterSpec family(const std::string& prefix, const std::string& suffix = "", pacing::Unit unit = pacing::Unit::requests) {
-  return {unit, FieldName(prefix + "limit" + suffix), FieldName(prefix + "remaining" + suffix), {}, FieldName(prefix + "reset" + suffix)};
+MeterSpec family(const std::string& prefix, const std::string& suffix = "",
+                 pacing::Unit unit = pacing::Unit::requests) {
+  return {unit,
+          FieldName(prefix + "limit" + suffix),
+          FieldName(prefix + "remaining" + suffix),
+          {},
+          FieldName(prefix + "reset" + suffix)};
 }
 
 void read_standard(const http::Head& head, double wall, std::vector<Reading>& out) {
   static const std::array families{family("x-ratelimit-"), family("ratelimit-"), family("x-rate-limit-")};
-  static const std::array by_unit{family("x-ratelimit-", "-requests"), family("x-ratelimit-", "-tokens", pacing::Unit::tokens)};
+  static const std::array by_unit{family("x-ratelimit-", "-requests"),
+                                  family("x-ratelimit-", "-tokens", pacing::Unit::tokens)};
   static const FieldName reset_after("x-ratelimit-reset-after");
   static const FieldName age("age");
   if (parse_number(head.get(age)).value_or(0) > 0) return;  // from a cache, so about the past

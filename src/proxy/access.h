@@ -18,6 +18,7 @@ bool same_secret(std::string_view given, std::string_view expected);
 const config::Client* client_in_field(const Routes& routes, std::string_view value);
 const config::Client* client_in_parameter(const Routes& routes, std::string_view parameter);
 // Looks wherever an SDK may put an API key.
-const config::Client* identify_client(const Routes& routes, const Route* route, const http::Head& head, std::string_view query);
+const config::Client* identify_client(const Routes& routes, const Route* route, const http::Head& head,
+                                      std::string_view query);
 
 }  // namespace penstock::proxy

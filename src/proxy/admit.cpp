@@ -10,10 +10,13 @@ using http::Field;
 using Form = Request::Form;
 using Outcome = std::optional<Problem>;
 
-bool is_below(std::string_view path, std::string_view base) { return path.starts_with(base) && (path.size() == base.size() || path[base.size()] == '/'); }
+bool is_below(std::string_view path, std::string_view base) {
+  return path.starts_with(base) && (path.size() == base.size() || path[base.size()] == '/');
+}
 
 // A client behind HTTP_PROXY writes http:// even for an https:// upstream, so a port counts only if it is named.
-void route_by_host(const Routes& routes, const Entrance& entrance, const http::Url& url, std::string_view path, Request& request) {
+void route_by_host(const Routes& routes, const Entrance& entrance, const http::Url& url, std::string_view path,
+                   Request& request) {
   for (const Route& route : routes.all) {
     const http::Url& base = route.settings->url;
     const bool same_port = url.port == base.port || (!url.names_port && !base.names_port);
@@ -28,7 +31,8 @@ void route_by_host(const Routes& routes, const Entrance& entrance, const http::U
 void route_by_path(const Routes& routes, const Entrance& entrance, std::string_view path, Request& request) {
   request.form = entrance.upstream.empty() ? Form::prefixed : Form::own_port;
   const std::size_t name_end = request.form == Form::prefixed ? std::min(path.size(), path.find('/', 1)) : 0;
-  request.route = routes.find(request.form == Form::prefixed ? path.substr(0, name_end).substr(name_end > 0 ? 1 : 0) : entrance.upstream);
+  request.route = routes.find(request.form == Form::prefixed ? path.substr(0, name_end).substr(name_end > 0 ? 1 : 0)
+                                                             : entrance.upstream);
   request.raw_path = path.substr(name_end);
 }
 
@@ -45,15 +49,18 @@ Outcome find_route(const Routes& routes, const Entrance& entrance, Request& requ
   }
 
   const std::size_t scheme_end = path.find("://");
-  if (scheme_end == std::string_view::npos) return bad_request(400, "the request's target must be a path or an http:// URL.");
+  if (scheme_end == std::string_view::npos)
+    return bad_request(400, "the request's target must be a path or an http:// URL.");
   const std::size_t path_start = std::min(path.size(), path.find('/', scheme_end + 3));
   const auto url = http::parse_url(path.substr(0, path_start));
-  if (!url || url->user || !url->scheme.starts_with("http")) return bad_request(400, "the request's target must be an http:// URL with no user or password.");
+  if (!url || url->user || !url->scheme.starts_with("http"))
+    return bad_request(400, "the request's target must be an http:// URL with no user or password.");
   request.authority = path.substr(scheme_end + 3, path_start - scheme_end - 3);
   path.remove_prefix(path_start);
   route_by_host(routes, entrance, *url, path, request);
   // A client with both HTTP_PROXY and a base URL that points here.
-  if (request.route == nullptr && url->port == entrance.address.port && is_own_host(request.authority, *routes.settings, entrance.address.is_local())) {
+  if (request.route == nullptr && url->port == entrance.address.port &&
+      is_own_host(request.authority, *routes.settings, entrance.address.is_local())) {
     route_by_path(routes, entrance, path, request);
   }
   return {};
@@ -63,14 +70,20 @@ Problem no_such_upstream(const Routes& routes, const Request& request) {
   std::string names;
   for (const Route& route : routes.all) {
     const auto& allowed = request.client != nullptr ? request.client->upstreams : std::vector<std::string>();
-    if (allowed.empty() || std::ranges::count(allowed, route.settings->name) > 0) names += fmt::format("{}/{}", names.empty() ? "" : ", ", route.settings->name);
+    if (allowed.empty() || std::ranges::count(allowed, route.settings->name) > 0)
+      names += fmt::format("{}/{}", names.empty() ? "" : ", ", route.settings->name);
   }
-  return {404, "destination_not_found",
-          request.form == Form::absolute ? "no upstream has this URL, and nothing else is ever contacted." : fmt::format("no such upstream. A path must start with one of: {}.", names), {}, false};
+  return {404,
+          "destination_not_found",
+          request.form == Form::absolute ? "no upstream has this URL, and nothing else is ever contacted."
+                                         : fmt::format("no such upstream. A path must start with one of: {}.", names),
+          {},
+          false};
 }
 
 Outcome check_access(const Routes& routes, const Entrance& entrance, std::string& trusted_host, Request& request) {
-  if (is_from_foreign_page(request.head)) return bad_request(403, "calls from web pages are refused, so that no site can spend your keys.");
+  if (is_from_foreign_page(request.head))
+    return bad_request(403, "calls from web pages are refused, so that no site can spend your keys.");
   if (!routes.clients.empty()) {
     request.client = identify_client(routes, request.route, request.head, request.query);
     if (request.client == nullptr && !routes.settings->allow_anonymous) {
@@ -84,8 +97,10 @@ Outcome check_access(const Routes& routes, const Entrance& entrance, std::string
     trusted_host = request.authority;
   }
   if (request.route == nullptr) return no_such_upstream(routes, request);
-  if (request.client != nullptr && !request.client->upstreams.empty() && std::ranges::count(request.client->upstreams, request.route->settings->name) == 0) {
-    return bad_request(403, fmt::format("client {} may not use {}.", request.client->name, request.route->settings->name));
+  if (request.client != nullptr && !request.client->upstreams.empty() &&
+      std::ranges::count(request.client->upstreams, request.route->settings->name) == 0) {
+    return bad_request(403,
+                       fmt::format("client {} may not use {}.", request.client->name, request.route->settings->name));
   }
   return {};
 }
@@ -96,8 +111,10 @@ Outcome read_option(std::string_view name, std::string_view value, Request& requ
     if (!wait) return bad_request(400, "Penstock-Max-Wait must be 0 or a duration with a unit, such as 250ms or 30s.");
     request.max_wait = std::min(request.max_wait, *wait);
   } else if (http::iequals(name, "penstock-priority")) {
-    const auto* const found = std::ranges::find_if(pacing::priority_names, [&](std::string_view each) { return http::iequals(each, value); });
-    if (found == pacing::priority_names.end()) return bad_request(400, "Penstock-Priority must be high, normal or low.");
+    const auto* const found =
+        std::ranges::find_if(pacing::priority_names, [&](std::string_view each) { return http::iequals(each, value); });
+    if (found == pacing::priority_names.end())
+      return bad_request(400, "Penstock-Priority must be high, normal or low.");
     request.priority = static_cast<pacing::Priority>(found - pacing::priority_names.begin());
   } else if (http::iequals(name, "penstock-cost")) {
     request.cost = http::parse_number(value);
@@ -116,14 +133,19 @@ Outcome read_fields(Request& request) {
   request.session = 0;
   request.is_repeatable = http::is_idempotent(head.method()) || !head.get(Field::idempotency_key).empty();
   request.is_websocket = head.has(Field::upgrade) && head.is_http11 && head.method() == "GET" && !head.chunked &&
-                         head.content_length.value_or(0) == 0 && http::list_has(head.get(Field::upgrade), "websocket") && head.is_connection_option("upgrade");
+                         head.content_length.value_or(0) == 0 &&
+                         http::list_has(head.get(Field::upgrade), "websocket") && head.is_connection_option("upgrade");
   if (head.has(Field::expect) && head.is_http11 && !http::iequals(head.get(Field::expect), "100-continue")) {
     return bad_request(417, "the only expectation supported is 100-continue.");
   }
   if (!head.has(Field::penstock) && !head.has(Field::via)) return {};
   for (const auto& line : head.lines()) {
     if (line.field == Field::via && head.value(line).find(via_name()) != std::string_view::npos) {
-      return Problem{508, "proxy_loop_detected", "this request has been here before. An upstream's `url` or proxy leads back to Penstock.", {}, false};
+      return Problem{508,
+                     "proxy_loop_detected",
+                     "this request has been here before. An upstream's `url` or proxy leads back to Penstock.",
+                     {},
+                     false};
     }
     if (line.field != Field::penstock) continue;
     if (auto problem = read_option(head.name(line), head.value(line), request)) return problem;
@@ -133,10 +155,13 @@ Outcome read_fields(Request& request) {
 
 }  // namespace
 
-std::optional<Problem> admit(const Routes& routes, const Entrance& entrance, std::string& trusted_host, Request& request) {
+std::optional<Problem> admit(const Routes& routes, const Entrance& entrance, std::string& trusted_host,
+                             Request& request) {
   const std::string_view method = request.head.method();
   if (method == "CONNECT") {
-    return bad_request(405, "CONNECT is refused: a tunnel hides the call, so it could be neither signed nor paced. Set your SDK's base URL, or use an http:// URL with HTTP_PROXY.");
+    return bad_request(405,
+                       "CONNECT is refused: a tunnel hides the call, so it could be neither signed nor paced. Set your "
+                       "SDK's base URL, or use an http:// URL with HTTP_PROXY.");
   }
   if (http::iequals(method, "TRACE")) return bad_request(405, "TRACE is refused: its answer would repeat the key.");
   if (auto problem = find_route(routes, entrance, request)) return problem;

@@ -18,14 +18,16 @@ Attempt::Failure failure_of(net::Dial::Outcome& outcome) {
     case dns: return {502, "dns_error", "its name was not found: " + outcome.why};
     case timeout: return {504, "connection_timeout", outcome.why};
     case tls: return {502, "tls_protocol_error", "TLS failed: " + outcome.why};
-    case certificate: return {502, "tls_certificate_error", outcome.why + "; for a private authority, set `ca_file`", true};
+    case certificate:
+      return {502, "tls_certificate_error", outcome.why + "; for a private authority, set `ca_file`", true};
     default: return {502, "connection_refused", "cannot connect: " + outcome.why};
   }
 }
 
 }  // namespace
 
-void Attempt::start(net::Pool& pool, const Routes& routes, const Request& request, const Target& target, bool body_complete) {
+void Attempt::start(net::Pool& pool, const Routes& routes, const Request& request, const Target& target,
+                    bool body_complete) {
   pool_ = &pool;
   routes_ = &routes;
   request_ = &request;
@@ -39,7 +41,8 @@ void Attempt::start(net::Pool& pool, const Routes& routes, const Request& reques
   stream_ = pool.take(*this);
   reused_ = stream_ != nullptr;
   if (reused_) return send_head();
-  dial_ = std::make_unique<net::Dial>(pool, request.route->settings->timeouts.connect, [this](net::Dial::Outcome outcome) { on_dialled(std::move(outcome)); });
+  dial_ = std::make_unique<net::Dial>(pool, request.route->settings->timeouts.connect,
+                                      [this](net::Dial::Outcome outcome) { on_dialled(std::move(outcome)); });
 }
 
 void Attempt::on_dialled(net::Dial::Outcome outcome) {
@@ -78,7 +81,9 @@ void Attempt::send_body(std::string_view fresh) {
   for (int steps = 0; !request_sent_ && !stream_->write_failed() && (!stream_->congested() || !out.empty()); ++steps) {
     if (steps == most_steps_at_once) return stream_->poke();
     const std::uint64_t unsent = spool_.size() - body_sent_;
-    std::string_view piece = unsent == 0 ? std::string_view() : unsent == fresh.size() ? fresh : spool_.read(body_sent_);
+    std::string_view piece = unsent == 0              ? std::string_view()
+                             : unsent == fresh.size() ? fresh
+                                                      : spool_.read(body_sent_);
     body_sent_ += piece.size();
     const bool is_last = body_complete_ && body_sent_ == spool_.size();
     const bool caught_up = piece.empty() || body_sent_ == spool_.size();

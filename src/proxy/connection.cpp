@@ -15,7 +15,10 @@ constexpr Seconds last_chance = 0.25;
 }  // namespace
 
 Connection::Connection(Worker& worker, int descriptor, std::shared_ptr<const Entrance> its_entrance)
-    : stream(worker.loop, descriptor, *this), timer(worker.loop, [this] { on_time(); }), entrance(std::move(its_entrance)), worker_(worker) {
+    : stream(worker.loop, descriptor, *this),
+      timer(worker.loop, [this] { on_time(); }),
+      entrance(std::move(its_entrance)),
+      worker_(worker) {
   if (worker.routes->tls && entrance->address.socket_path.empty()) stream.start_tls(worker.routes->tls->session());
   timer.set_after(worker.routes->settings->client_head_timeout);
 }

@@ -17,7 +17,11 @@ constexpr std::uint64_t most_awaited_bytes = 16 * 1024;
 }  // namespace
 
 Exchange::Exchange(Worker& worker)
-    : worker_(worker), loop_(worker.loop), ticket_(std::make_shared<Ticket>()), attempt_(*this, loop_, spool_), relay_(loop_.output) {
+    : worker_(worker),
+      loop_(worker.loop),
+      ticket_(std::make_shared<Ticket>()),
+      attempt_(*this, loop_, spool_),
+      relay_(loop_.output) {
   ticket_->loop = &loop_;
   ticket_->on_decided = [this] { on_decided(); };
 }
@@ -85,7 +89,8 @@ bool Exchange::take_head(std::string_view& input) {
 // These are addressed to the proxy itself.
 bool Exchange::answer_options() {
   const http::Head& head = request_.head;
-  if (head.method() != "OPTIONS" || (head.target() != "*" && http::parse_number(head.get(Field::max_forwards)) != 0.0)) return false;
+  if (head.method() != "OPTIONS" || (head.target() != "*" && http::parse_number(head.get(Field::max_forwards)) != 0.0))
+    return false;
   loop_.output.append("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n");
   write_date(loop_.output);
   stamp().write(loop_.output);
@@ -103,13 +108,15 @@ void Exchange::prepare_body() {
   if (!call_.scanning) return;
   if (!extras_) extras_ = std::make_unique<Extras>();
   extras_->scan.start(request_.route->dialect().request_query);
-  extras_->decoder = head.has(Field::content_encoding) ? http::Decoder::make(head.get(Field::content_encoding)) : nullptr;
+  extras_->decoder =
+      head.has(Field::content_encoding) ? http::Decoder::make(head.get(Field::content_encoding)) : nullptr;
 }
 
 void Exchange::take_body(std::string_view& input) {
   do {
     const std::string_view piece = parser_.done() ? std::string_view() : parser_.read_body(input);
-    if (parser_.fault()) return answer(bad_request(400, fmt::format("the request is refused: {}.", parser_.fault().why)));
+    if (parser_.fault())
+      return answer(bad_request(400, fmt::format("the request is refused: {}.", parser_.fault().why)));
     if (piece.empty() && !parser_.done()) break;
     if (const auto problem = spool_.append(piece)) return answer(*problem);
     call_.body_complete = parser_.done();
@@ -125,7 +132,8 @@ void Exchange::take_body(std::string_view& input) {
   } while (!call_.body_complete);
 
   if (call_.phase != Phase::body) return;
-  if (call_.scanning && extras_->scan.too_deep()) return answer(bad_request(400, "the body's JSON is nested more than 512 levels deep."));
+  if (call_.scanning && extras_->scan.too_deep())
+    return answer(bad_request(400, "the body's JSON is nested more than 512 levels deep."));
   if (!ready_to_queue()) return connection_->timer.set_after(settings().timeouts.idle);
   if (connection_->stream.has_left()) return on_client_gone();
   describe();
@@ -147,7 +155,12 @@ void Exchange::describe() {
   if (request_.cost) description.cost = {*request_.cost, *request_.cost};
 
   pacing::Call::Request& ask = ticket_->request;
-  ask = {request_.head.method(), request_.path, route.reads_model ? std::string_view(description.model) : std::string_view(), description.resource, description.cost, request_.priority};
+  ask = {request_.head.method(),
+         request_.path,
+         route.reads_model ? std::string_view(description.model) : std::string_view(),
+         description.resource,
+         description.cost,
+         request_.priority};
   if (request_.client != nullptr) {
     ask.client = pacing::hash_of(request_.client->name);
     ask.weight = request_.client->weight;
@@ -183,7 +196,8 @@ void Exchange::on_time() {
     case Phase::queued: return;
     case Phase::pausing: note_wait(); return queue();
     case Phase::sending:
-      if (!call_.body_complete && !attempt_.congested()) return answer(bad_request(408, "the request took too long to arrive."));
+      if (!call_.body_complete && !attempt_.congested())
+        return answer(bad_request(408, "the request took too long to arrive."));
       [[fallthrough]];
     case Phase::holding:
     case Phase::relaying: break;
@@ -195,7 +209,9 @@ void Exchange::on_time() {
 
 void Exchange::abandon() {
   const bool may_have_run = call_.has_permit && attempt_.touched_provider();
-  answer({503, "destination_unavailable", may_have_run ? "the proxy stopped while the provider had this call." : "the proxy is stopping, and did not send this call.",
+  answer({503, "destination_unavailable",
+          may_have_run ? "the proxy stopped while the provider had this call."
+                       : "the proxy is stopping, and did not send this call.",
           may_have_run ? std::nullopt : std::optional<Seconds>(1), !may_have_run || request_.is_repeatable});
 }
 

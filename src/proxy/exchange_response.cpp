@@ -19,7 +19,8 @@ std::string excerpt(std::string_view body, const providers::Secrets& secrets) {
   std::string text(body);
   providers::redact(text, secrets);
   text.resize(std::min(text.size(), longest));
-  std::ranges::replace_if(text, [](char c) { return c < ' ' || c > '~'; }, ' ');
+  std::ranges::replace_if(
+      text, [](char c) { return c < ' ' || c > '~'; }, ' ');
   return text;
 }
 
@@ -57,7 +58,8 @@ bool Exchange::on_head(const http::Head& head, bool bodiless) {
   relay_.start(request_, target(), head, bodiless);
   if (!relay_.holding()) return judge(false) && begin_relaying();
   call_.phase = Phase::holding;
-  connection_->timer.set_after(head.status >= 400 ? std::min(longest_error_hold, settings().timeouts.idle) : settings().timeouts.idle);
+  connection_->timer.set_after(head.status >= 400 ? std::min(longest_error_hold, settings().timeouts.idle)
+                                                  : settings().timeouts.idle);
   return true;
 }
 
@@ -72,7 +74,8 @@ bool Exchange::judge(bool is_whole) {
   if (judgement.verdict == Verdict::ok) {
     if (ticket_->request.avoid != 0) upstream().convict(loop_.now(), ticket_->request.avoid);
     const auto remember = [&](std::string_view url) {
-      const std::uint64_t name = url.empty() || !request_.route->has_keys ? 0 : pin_name_of_url(url, request_, target());
+      const std::uint64_t name =
+          url.empty() || !request_.route->has_keys ? 0 : pin_name_of_url(url, request_, target());
       if (name != 0) upstream().remember({name, ticket_->key->account});
     };
     if (head.has(Field::location) && !http::is_safe(request_.head.method())) remember(head.get(Field::location));
@@ -114,7 +117,8 @@ bool Exchange::on_piece(std::string_view piece) {
 
 void Exchange::remember_ids() {
   if (!relay_.reader().has_ids()) return;
-  for (const std::string& id : relay_.reader().take_ids()) upstream().remember({pin_name_of_id(id), ticket_->key->account});
+  for (const std::string& id : relay_.reader().take_ids())
+    upstream().remember({pin_name_of_id(id), ticket_->key->account});
 }
 
 void Exchange::on_pause() {
@@ -151,7 +155,8 @@ void Exchange::settle() {
   if (!reader.suspect_event().empty()) {
     http::Head status_only;
     status_only.status = call_.status;
-    providers::judge(request_.route->dialect(), status_only, request_.path, reader.suspect_event(), worker_.wall_time(), worker_.judgement);
+    providers::judge(request_.route->dialect(), status_only, request_.path, reader.suspect_event(), worker_.wall_time(),
+                     worker_.judgement);
     if (worker_.judgement.verdict == Verdict::overloaded) upstream().failed_midway(loop_.now(), *ticket_);
   }
   release_permit(reader.usage());
@@ -159,12 +164,14 @@ void Exchange::settle() {
 
 Stamp Exchange::stamp() {
   call_.closing = call_.closing || !call_.body_complete || worker_.draining;
-  return {call_.has_permit ? std::string_view(target().key_field) : std::string_view(), call_.attempts, call_.waited, call_.closing};
+  return {call_.has_permit ? std::string_view(target().key_field) : std::string_view(), call_.attempts, call_.waited,
+          call_.closing};
 }
 
 void Exchange::answer(const Problem& problem) {
   if (call_.phase == Phase::relaying) return cut("proxy");
-  const std::string body = write_problem(loop_.output, problem, request_.route != nullptr ? &request_.route->dialect() : nullptr);
+  const std::string body =
+      write_problem(loop_.output, problem, request_.route != nullptr ? &request_.route->dialect() : nullptr);
   stamp().write(loop_.output);
   if (!request_.is_head) loop_.output.append(body);
   conclude(problem.status, "proxy");
@@ -201,9 +208,14 @@ void Exchange::conclude(int status, std::string_view ended_by) {
     worker_.log.write(telemetry::Log::Level::info, "call",
                       {{"upstream", request_.route != nullptr ? std::string_view(settings().name) : ""},
                        {"client", request_.client != nullptr ? std::string_view(request_.client->name) : ""},
-                       {"method", request_.head.method()}, {"path", worker_.loggable(request_)}, {"status", std::int64_t{status}},
-                       {"key", key_name_}, {"attempts", std::int64_t{call_.attempts}}, {"wait_ms", call_.waited * 1000},
-                       {"total_ms", (loop_.now() - call_.began) * 1000}, {"ended_by", ended_by}});
+                       {"method", request_.head.method()},
+                       {"path", worker_.loggable(request_)},
+                       {"status", std::int64_t{status}},
+                       {"key", key_name_},
+                       {"attempts", std::int64_t{call_.attempts}},
+                       {"wait_ms", call_.waited * 1000},
+                       {"total_ms", (loop_.now() - call_.began) * 1000},
+                       {"ended_by", ended_by}});
   }
 
   spool_.release(kept_spool_bytes);

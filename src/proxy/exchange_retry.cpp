@@ -52,10 +52,13 @@ void Exchange::release_permit(const std::optional<pacing::Usage>& usage) {
 std::optional<Seconds> Exchange::pause_before_retry(const providers::Judgement& judgement) {
   pacing::Call::Request& ask = ticket_->request;
   call_.last_is_final = judgement.verdict == Verdict::overloaded || judgement.unsure;
-  if (judgement.verdict == Verdict::overloaded) return pause_after_failure(judgement.repeatable || request_.is_repeatable, judgement.wait > 0.0);
+  if (judgement.verdict == Verdict::overloaded)
+    return pause_after_failure(judgement.repeatable || request_.is_repeatable, judgement.wait > 0.0);
   if (!pacing::is_refusal(judgement.verdict) || ++call_.refusals >= settings().retry.refusals) return std::nullopt;
   if (judgement.verdict == Verdict::throttled) {
-    const Seconds pause = judgement.wait > 0.0 && !judgement.wait_is_reset ? 0 : pacing::backoff_after_refusal(call_.refusals, worker_.jitter());
+    const Seconds pause = judgement.wait > 0.0 && !judgement.wait_is_reset
+                              ? 0
+                              : pacing::backoff_after_refusal(call_.refusals, worker_.jitter());
     // A provider that asks for no wait, or has not said, is tried a few times quickly before the long pauses begin.
     const Seconds wanted = judgement.wait == 0.0 ? pause / 16 : pause;
     return wanted <= request_.max_wait - call_.waited ? std::optional(wanted) : std::nullopt;
@@ -73,7 +76,8 @@ std::optional<Seconds> Exchange::pause_after_failure(bool is_safe, bool at_once)
   if (!is_safe || ++call_.failures >= settings().retry.attempts) return std::nullopt;
   if (at_once) return 0;
   const Seconds pause = pacing::backoff_after_failure(call_.failures, worker_.jitter());
-  return pause <= request_.max_wait - call_.waited && upstream().may_retry(loop_.now()) ? std::optional(pause) : std::nullopt;
+  return pause <= request_.max_wait - call_.waited && upstream().may_retry(loop_.now()) ? std::optional(pause)
+                                                                                        : std::nullopt;
 }
 
 void Exchange::retry_after(Seconds pause) {
@@ -104,7 +108,11 @@ void Exchange::on_failure(Attempt::Failure failure) {
 
   const bool is_safe = request_.is_repeatable || !attempt_.touched_provider();
   const bool was_stale = attempt_.was_reused() && failure.cause == "connection_terminated";
-  Problem problem{failure.status, failure.cause, fmt::format("{} failed: {}.", settings().name, failure.why), {}, is_safe && !failure.lasting};
+  Problem problem{failure.status,
+                  failure.cause,
+                  fmt::format("{} failed: {}.", settings().name, failure.why),
+                  {},
+                  is_safe && !failure.lasting};
   if (!is_safe) problem.message += " The provider may have run the call, so it was not sent again.";
   const auto pause = pause_after_failure(problem.may_retry, was_stale);
   if (!pause) return answer(problem);

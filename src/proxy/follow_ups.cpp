@@ -15,7 +15,8 @@ constexpr std::size_t most_names = 64;
 std::optional<std::string_view> below_upstream(std::string_view url, const Target& target) {
   if (!url.starts_with('/') || url.starts_with("//")) {
     const std::size_t start = url.find("//");
-    if (start == std::string_view::npos || !(start == 0 || http::list_has("http:,https:", url.substr(0, start)))) return std::nullopt;
+    if (start == std::string_view::npos || !(start == 0 || http::list_has("http:,https:", url.substr(0, start))))
+      return std::nullopt;
     const std::size_t end = std::min(url.size(), url.find_first_of("/?#", start + 2));
     const std::string_view authority = url.substr(start + 2, end - start - 2);
     if (!http::iequals(authority, target.url.authority)) {
@@ -29,7 +30,9 @@ std::optional<std::string_view> below_upstream(std::string_view url, const Targe
   return url.empty() || url.find_first_of("/?#") == 0 ? std::optional(url) : std::nullopt;
 }
 
-std::uint64_t pin_name_of_path(std::string_view path) { return pacing::mix(pacing::hash_of("path"), pacing::hash_of(path)); }
+std::uint64_t pin_name_of_path(std::string_view path) {
+  return pacing::mix(pacing::hash_of("path"), pacing::hash_of(path));
+}
 
 }  // namespace
 
@@ -37,15 +40,19 @@ std::optional<std::string> rewrite_url(std::string_view url, const Request& requ
   const auto rest = below_upstream(url, target);
   if (!rest) return std::nullopt;
   const config::Upstream& upstream = *request.route->settings;
-  const std::string base = request.form == Form::prefixed ? '/' + upstream.name : request.form == Form::absolute ? upstream.url.path : "";
+  const std::string base = request.form == Form::prefixed   ? '/' + upstream.name
+                           : request.form == Form::absolute ? upstream.url.path
+                                                            : "";
   const bool relative = (url.starts_with('/') && !url.starts_with("//")) || request.authority.empty();
   if (relative) return base.empty() && !rest->starts_with('/') ? '/' + std::string(*rest) : base + std::string(*rest);
-  return fmt::format("{}://{}{}{}", request.is_secure && request.form != Form::absolute ? "https" : "http", request.authority, base, *rest);
+  return fmt::format("{}://{}{}{}", request.is_secure && request.form != Form::absolute ? "https" : "http",
+                     request.authority, base, *rest);
 }
 
 std::string rewrite_links(std::string_view links, const Request& request, const Target& target) {
   std::string result;
-  for (std::size_t open = 0, close = 0; (open = links.find('<')) != std::string_view::npos && (close = links.find('>', open)) != std::string_view::npos;) {
+  for (std::size_t open = 0, close = 0; (open = links.find('<')) != std::string_view::npos &&
+                                        (close = links.find('>', open)) != std::string_view::npos;) {
     const std::string_view url = links.substr(open + 1, close - open - 1);
     result.append(links.substr(0, open + 1)).append(rewrite_url(url, request, target).value_or(std::string(url)));
     links.remove_prefix(close);
@@ -59,11 +66,13 @@ bool rewrite_json_urls(std::string& body, const Request& request, const Target& 
   scan.feed(body);
   bool changed = false;
   for (const auto& value : scan.values()) {
-    const auto rewritten = value.tag == providers::Dialect::url ? rewrite_url(value.text, request, target) : std::nullopt;
+    const auto rewritten =
+        value.tag == providers::Dialect::url ? rewrite_url(value.text, request, target) : std::nullopt;
     if (!rewritten) continue;
     const std::string quoted = providers::json_quote(value.text);
     // Encoders differ on which characters they escape.
-    for (const std::string& form : {quoted, boost::replace_all_copy(quoted, "/", "\\/"), boost::replace_all_copy(quoted, "&", "\\u0026")}) {
+    for (const std::string& form :
+         {quoted, boost::replace_all_copy(quoted, "/", "\\/"), boost::replace_all_copy(quoted, "&", "\\u0026")}) {
       if (body.find(form) == std::string::npos) continue;
       boost::replace_all(body, form, providers::json_quote(*rewritten));
       changed = true;
@@ -80,7 +89,8 @@ std::uint64_t pin_name_of_url(std::string_view url, const Request& request, cons
   if (!query) return 0;
   std::string storage;
   const std::string_view path = http::normal_path(http::take_until(*query, '?'), storage);
-  if (path.size() > 1 && !request.path.starts_with(path)) return pin_name_of_path(path.ends_with('/') ? path.substr(0, path.size() - 1) : path);
+  if (path.size() > 1 && !request.path.starts_with(path))
+    return pin_name_of_path(path.ends_with('/') ? path.substr(0, path.size() - 1) : path);
   // The same path again, as with a resumable upload: its id is then the longest thing in the query.
   std::string_view longest;
   while (!query->empty()) {
@@ -95,11 +105,13 @@ std::uint64_t pin_name_of_url(std::string_view url, const Request& request, cons
 
 void list_pin_names(const Request& request, std::vector<std::uint64_t>& out) {
   out.clear();
-  for (std::string_view path = request.path; path.size() > 1 && out.size() < most_names; path = path.substr(0, path.rfind('/'))) {
+  for (std::string_view path = request.path; path.size() > 1 && out.size() < most_names;
+       path = path.substr(0, path.rfind('/'))) {
     const std::string_view segment = providers::bare_id(path);
     out.push_back(pin_name_of_path(path));
     out.push_back(pin_name_of_id(segment));
-    if (const std::size_t verb = segment.rfind(':'); verb != std::string_view::npos) out.push_back(pin_name_of_id(segment.substr(0, verb)));
+    if (const std::size_t verb = segment.rfind(':'); verb != std::string_view::npos)
+      out.push_back(pin_name_of_id(segment.substr(0, verb)));
   }
   for (const std::string& id : request.description.references) out.push_back(pin_name_of_id(id));
   for (std::string_view query = request.query; !query.empty() && out.size() < 4 * most_names;) {

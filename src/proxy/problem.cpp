@@ -38,7 +38,8 @@ std::string fill(std::string_view shape, const Problem& problem) {
   }};
   std::string body;
   while (!shape.empty()) {
-    const auto* const value = std::ranges::find_if(values, [&](const auto& each) { return shape.starts_with(each.first); });
+    const auto* const value =
+        std::ranges::find_if(values, [&](const auto& each) { return shape.starts_with(each.first); });
     body += value == values.end() ? shape.substr(0, 1) : value->second;
     shape.remove_prefix(value == values.end() ? 1 : value->first.size());
   }
@@ -72,31 +73,50 @@ std::string_view explain(Reason reason) {
 }
 
 Problem bad_request(int status, std::string message) {
-  return {status, status == 401 || status == 403 || status == 405 ? "http_request_denied" : "http_request_error", std::move(message), {}, false};
+  return {status,
+          status == 401 || status == 403 || status == 405 ? "http_request_denied" : "http_request_error",
+          std::move(message),
+          {},
+          false};
 }
 
 Problem refusal(std::string_view upstream, Reason reason, pacing::Seconds wait, pacing::Seconds patience) {
   const std::string_view why = explain(reason);
   switch (reason) {
     case Reason::invalid:
-      return {503, "destination_unavailable", fmt::format("{} has no valid key: {}. Check the keys; `penstock status` shows each one.", upstream, why), {}, false};
+      return {503,
+              "destination_unavailable",
+              fmt::format("{} has no valid key: {}. Check the keys; `penstock status` shows each one.", upstream, why),
+              {},
+              false};
     case Reason::disabled:
-    case Reason::state_unavailable: return {503, "destination_unavailable", fmt::format("{} is not in service: {}.", upstream, why), 1};
+    case Reason::state_unavailable:
+      return {503, "destination_unavailable", fmt::format("{} is not in service: {}.", upstream, why), 1};
     case Reason::too_large:
-      return {429, "http_request_denied", fmt::format("{} can never serve this call: {}. Shorten it or lower max_tokens.", upstream, why), {}, false};
+      return {429,
+              "http_request_denied",
+              fmt::format("{} can never serve this call: {}. Shorten it or lower max_tokens.", upstream, why),
+              {},
+              false};
     default: break;
   }
-  std::string message = fmt::format("{} cannot take this call within {}: {}. ", upstream, http::format_duration(patience), why);
-  message += wait > longest_obeyed_wait ? fmt::format("Try again at {}, in {}.", http::format_timestamp(std::round(net::wall_clock() + wait)), http::format_duration(wait))
-                                        : fmt::format("Try again in {}.", http::format_duration(std::max(1.0, std::ceil(wait))));
+  std::string message =
+      fmt::format("{} cannot take this call within {}: {}. ", upstream, http::format_duration(patience), why);
+  message += wait > longest_obeyed_wait
+                 ? fmt::format("Try again at {}, in {}.", http::format_timestamp(std::round(net::wall_clock() + wait)),
+                               http::format_duration(wait))
+                 : fmt::format("Try again in {}.", http::format_duration(std::max(1.0, std::ceil(wait))));
   return {429, "http_request_denied", std::move(message), wait, wait <= longest_obeyed_wait && reason != Reason::spent};
 }
 
 std::string write_problem(http::Buffer& out, const Problem& problem, const providers::Dialect* dialect) {
-  std::string body = fill(dialect != nullptr ? dialect->error_body : R"({"error":{"type":{type},"message":{message}}})", problem);
+  std::string body =
+      fill(dialect != nullptr ? dialect->error_body : R"({"error":{"type":{type},"message":{message}}})", problem);
   http::write_status_line(out, problem.status, http::reason_phrase(problem.status));
-  out.add("Proxy-Status: penstock; error=", problem.cause, "\r\nContent-Type: application/json\r\nX-Content-Type-Options: nosniff\r\n");
-  if (problem.retry_after) http::write_field(out, "Retry-After", static_cast<std::uint64_t>(std::max(1.0, std::ceil(*problem.retry_after))));
+  out.add("Proxy-Status: penstock; error=", problem.cause,
+          "\r\nContent-Type: application/json\r\nX-Content-Type-Options: nosniff\r\n");
+  if (problem.retry_after)
+    http::write_field(out, "Retry-After", static_cast<std::uint64_t>(std::max(1.0, std::ceil(*problem.retry_after))));
   if (!problem.may_retry) out.append("x-should-retry: false\r\n");
   if (problem.status == 401) out.append("WWW-Authenticate: Bearer realm=\"penstock\"\r\n");
   if (problem.status == 405) out.append("Allow: GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS\r\n");

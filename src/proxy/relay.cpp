@@ -20,7 +20,9 @@ constexpr std::int64_t most_expansion = 200;
 constexpr std::size_t worth_copying = 8192;
 
 bool is_opaque(std::string_view type) {
-  constexpr std::array<std::string_view, 7> kinds{"image/", "audio/", "video/", "application/octet-stream", "application/zip", "application/gzip", "application/pdf"};
+  constexpr std::array<std::string_view, 7> kinds{
+      "image/",          "audio/",           "video/",         "application/octet-stream",
+      "application/zip", "application/gzip", "application/pdf"};
   return std::ranges::any_of(kinds, [&](std::string_view kind) { return http::istarts_with(type, kind); });
 }
 
@@ -60,11 +62,15 @@ void Relay::start(const Request& request, const Target& target, const http::Head
   compressed_ = !coding.empty() && !http::iequals(coding, "identity");
   guarded_ = !target.credential.secrets.empty() && (failed || json || !is_opaque(type));
   has_urls_ = readable && json && !dialect.has_urls.empty() && dialect.has_urls.matches(request.path);
-  const bool short_and_packed = compressed_ && guarded_ && head.content_length.value_or(most_held_success) < most_held_success;
-  holding_ = failed || has_urls_ || (readable && json && providers::needs_body(dialect, head.status, request.path)) || (short_and_packed && !events);
+  const bool short_and_packed =
+      compressed_ && guarded_ && head.content_length.value_or(most_held_success) < most_held_success;
+  holding_ = failed || has_urls_ || (readable && json && providers::needs_body(dialect, head.status, request.path)) ||
+             (short_and_packed && !events);
 
-  const bool makes = readable && request.route->has_keys && !dialect.makes_resources.empty() && dialect.makes_resources.matches(request.path);
-  const providers::BodyReader::Wants wants{readable && request.route->reads_usage, makes, readable && events && dialect.errors_in_streams};
+  const bool makes = readable && request.route->has_keys && !dialect.makes_resources.empty() &&
+                     dialect.makes_resources.matches(request.path);
+  const providers::BodyReader::Wants wants{readable && request.route->reads_usage, makes,
+                                           readable && events && dialect.errors_in_streams};
   reader_.start(dialect, events, wants);
   if (guarded_) redactor_.start(target.credential.secrets);
   if (compressed_ && (guarded_ || wants.any())) decoder_ = http::Decoder::make(coding);
@@ -81,7 +87,9 @@ std::string_view Relay::text() {
   if (!decoded_) {
     decoded_.emplace();
     const auto decoder = http::Decoder::make(head_->get(Field::content_encoding));
-    decoded_whole_ = decoder && decoder->decode(held_, [&](std::string_view part) { return decoded_->append(part).size() < most_decoded_held; });
+    decoded_whole_ = decoder && decoder->decode(held_, [&](std::string_view part) {
+      return decoded_->append(part).size() < most_decoded_held;
+    });
   }
   return *decoded_;
 }
@@ -118,7 +126,8 @@ void Relay::write_head(http::Buffer& out, std::optional<std::uint64_t> length, b
   const http::Head& head = *head_;
   const std::size_t start = out.size();
   const http::FieldSet dropped = http::set_of(Field::penstock) | (decoded ? http::set_of(Field::content_encoding) : 0);
-  const bool may_have_urls = head.has(Field::location) || head.has(Field::link) || !request_->route->dialect().url_headers.empty();
+  const bool may_have_urls =
+      head.has(Field::location) || head.has(Field::link) || !request_->route->dialect().url_headers.empty();
   http::write_status_line(out, head.status, head.reason());
   for (const auto& line : head.lines()) {
     if ((http::set_of(line.field) & dropped) != 0 || head.is_hop_by_hop(line)) continue;

@@ -43,7 +43,8 @@ struct Request {
 
 // Finds the request's upstream and client and reads its Penstock-* fields, or says why it may not pass.
 // `trusted_host` remembers the connection's last good Host, to save parsing it again.
-std::optional<Problem> admit(const Routes& routes, const Entrance& entrance, std::string& trusted_host, Request& request);
+std::optional<Problem> admit(const Routes& routes, const Entrance& entrance, std::string& trusted_host,
+                             Request& request);
 
 // The request's head as it goes to the provider, without its framing or its empty line.
 void write_signed_head(http::Buffer& out, const Routes& routes, const Request& request, const Target& target);

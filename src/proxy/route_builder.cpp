@@ -30,40 +30,52 @@ bool is_ourselves(const config::Settings& settings, const http::Url& proxy) {
   const auto is_it = [&](const config::Address& address) {
     return address.port == proxy.port && (http::is_loopback(proxy.host) || proxy.host == address.host);
   };
-  return is_it(settings.listen) || std::ranges::any_of(settings.upstreams, [&](const auto& each) { return each->listen && is_it(*each->listen); });
+  return is_it(settings.listen) || std::ranges::any_of(settings.upstreams, [&](const auto& each) {
+           return each->listen && is_it(*each->listen);
+         });
 }
 
 Route route_for(const std::shared_ptr<const config::Upstream>& upstream) {
   const providers::Dialect& dialect = upstream->dialect;
   const auto any_limit = [&](const auto& test) {
     return std::ranges::any_of(upstream->limits, test) ||
-           std::ranges::any_of(upstream->keys, [&](const config::Key& key) { return key.limits && std::ranges::any_of(*key.limits, test); });
+           std::ranges::any_of(upstream->keys, [&](const config::Key& key) {
+             return key.limits && std::ranges::any_of(*key.limits, test);
+           });
   };
   const bool limits_tokens = any_limit([](const Limit& limit) { return limit.unit == Unit::tokens; });
-  const bool meters_tokens = std::ranges::any_of(dialect.meters, [](const auto& meter) { return meter.unit != Unit::requests; });
+  const bool meters_tokens =
+      std::ranges::any_of(dialect.meters, [](const auto& meter) { return meter.unit != Unit::requests; });
 
   Route route{upstream};
   route.has_keys = !upstream->keys.empty();
   route.has_accounts = upstream->keys.size() > 1 && std::ranges::any_of(upstream->keys, [&](const config::Key& key) {
                          return key.account.empty() || key.account != upstream->keys.front().account;
                        });
-  route.reads_model = dialect.limited_by == By::model || any_limit([](const Limit& limit) { return limit.by == By::model; });
-  route.reads_resource = dialect.limited_by == By::resource || any_limit([](const Limit& limit) { return limit.by == By::resource; });
-  route.reads_body = route.reads_model || limits_tokens || meters_tokens || (dialect.has_references && route.has_accounts);
-  route.reads_usage = limits_tokens || std::ranges::count(dialect.meters, Unit::output_tokens, &providers::MeterSpec::unit) > 0;
+  route.reads_model =
+      dialect.limited_by == By::model || any_limit([](const Limit& limit) { return limit.by == By::model; });
+  route.reads_resource =
+      dialect.limited_by == By::resource || any_limit([](const Limit& limit) { return limit.by == By::resource; });
+  route.reads_body =
+      route.reads_model || limits_tokens || meters_tokens || (dialect.has_references && route.has_accounts);
+  route.reads_usage =
+      limits_tokens || std::ranges::count(dialect.meters, Unit::output_tokens, &providers::MeterSpec::unit) > 0;
   return route;
 }
 
 }  // namespace
 
-std::optional<http::Url> outbound_proxy(const config::Settings& settings, const config::Upstream& upstream, const http::Url& url, const config::Environment& environment) {
+std::optional<http::Url> outbound_proxy(const config::Settings& settings, const config::Upstream& upstream,
+                                        const http::Url& url, const config::Environment& environment) {
   std::optional<http::Url> proxy = upstream.proxy.value_or(std::nullopt);
   const std::string variable = url.scheme == "https" ? "HTTPS_PROXY" : "HTTP_PROXY";
   const std::string named = either_case(environment, variable);
-  if (!upstream.proxy && !named.empty() && !http::is_loopback(url.host) && !is_exempt(either_case(environment, "NO_PROXY"), url)) {
+  if (!upstream.proxy && !named.empty() && !http::is_loopback(url.host) &&
+      !is_exempt(either_case(environment, "NO_PROXY"), url)) {
     proxy = http::parse_url(named.find("://") == std::string::npos ? "http://" + named : named);
     if (!proxy || proxy->scheme != "http") {
-      throw std::runtime_error(fmt::format("{} must be an http:// URL; mend it, or set `proxy: none` on upstream {}", variable, upstream.name));
+      throw std::runtime_error(fmt::format("{} must be an http:// URL; mend it, or set `proxy: none` on upstream {}",
+                                           variable, upstream.name));
     }
   }
   return proxy && is_ourselves(settings, *proxy) ? std::nullopt : proxy;
@@ -82,7 +94,8 @@ RouteBuilder::Plan RouteBuilder::plan(std::shared_ptr<const config::Settings> se
   for (const auto& upstream : settings->upstreams) {
     for (const config::Key& key : upstream->keys) routes.secrets.insert(token_hash(key.value));
   }
-  if (!settings->tls.empty()) routes.tls = std::make_shared<net::TlsServer>(settings->tls.certificate, settings->tls.key);
+  if (!settings->tls.empty())
+    routes.tls = std::make_shared<net::TlsServer>(settings->tls.certificate, settings->tls.key);
   routes.settings = std::move(settings);
   return plan;
 }
@@ -90,11 +103,14 @@ RouteBuilder::Plan RouteBuilder::plan(std::shared_ptr<const config::Settings> se
 pacing::Policy RouteBuilder::policy_for(const config::Settings& settings, const config::Upstream& upstream) {
   pacing::Policy policy;
   for (const config::Key& key : upstream.keys) {
-    const std::string fingerprint = providers::fingerprint(key.url ? key.value + '\n' + key.url->authority + key.url->path : key.value);
-    policy.keys.push_back({key.name, fingerprint, key.named ? key.name : fingerprint, key.account, key.limits, target_for(settings, upstream, &key)});
+    const std::string fingerprint =
+        providers::fingerprint(key.url ? key.value + '\n' + key.url->authority + key.url->path : key.value);
+    policy.keys.push_back({key.name, fingerprint, key.named ? key.name : fingerprint, key.account, key.limits,
+                           target_for(settings, upstream, &key)});
   }
   policy.own_keys = !upstream.keys.empty();
-  if (!policy.own_keys) policy.keys.push_back({"client", "client", "client", {}, {}, target_for(settings, upstream, nullptr)});
+  if (!policy.own_keys)
+    policy.keys.push_back({"client", "client", "client", {}, {}, target_for(settings, upstream, nullptr)});
   policy.limits = upstream.limits;
   policy.concurrency = upstream.concurrency;
   policy.learn_by = upstream.dialect.limited_by;
@@ -104,7 +120,8 @@ pacing::Policy RouteBuilder::policy_for(const config::Settings& settings, const 
   return policy;
 }
 
-std::shared_ptr<const Target> RouteBuilder::target_for(const config::Settings& settings, const config::Upstream& upstream, const config::Key* key) {
+std::shared_ptr<const Target> RouteBuilder::target_for(const config::Settings& settings,
+                                                       const config::Upstream& upstream, const config::Key* key) {
   auto target = std::make_shared<Target>();
   target->url = key != nullptr && key->url ? *key->url : upstream.url;
   target->origin = &origin_for(upstream, target->url, outbound_proxy(settings, upstream, target->url));
@@ -135,12 +152,16 @@ std::shared_ptr<const Target> RouteBuilder::target_for(const config::Settings& s
   return target;
 }
 
-const net::Origin& RouteBuilder::origin_for(const config::Upstream& upstream, const http::Url& url, const std::optional<http::Url>& proxy) {
+const net::Origin& RouteBuilder::origin_for(const config::Upstream& upstream, const http::Url& url,
+                                            const std::optional<http::Url>& proxy) {
   net::Origin origin{url.host, url.port, nullptr, proxy};
-  const std::string identity = fmt::format("{} {} {} {} {} {} {}", url.scheme, url.host, url.port, proxy ? proxy->authority : "", origin.proxy_authorization(),
+  const std::string identity = fmt::format("{} {} {} {} {} {} {}", url.scheme, url.host, url.port,
+                                           proxy ? proxy->authority : "", origin.proxy_authorization(),
                                            std::hash<std::string>()(upstream.trusted), upstream.client_tls.certificate);
   if (const auto known = origins_.find(identity); known != origins_.end()) return known->second;
-  if (url.scheme == "https") origin.tls = std::make_unique<net::TlsClient>(url.host, upstream.trusted, upstream.client_tls.certificate, upstream.client_tls.key);
+  if (url.scheme == "https")
+    origin.tls = std::make_unique<net::TlsClient>(url.host, upstream.trusted, upstream.client_tls.certificate,
+                                                  upstream.client_tls.key);
   return origins_.emplace(identity, std::move(origin)).first->second;
 }
 

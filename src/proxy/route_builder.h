@@ -20,15 +20,18 @@ class RouteBuilder {
 
  private:
   pacing::Policy policy_for(const config::Settings& settings, const config::Upstream& upstream);
-  std::shared_ptr<const Target> target_for(const config::Settings& settings, const config::Upstream& upstream, const config::Key* key);
-  const net::Origin& origin_for(const config::Upstream& upstream, const http::Url& url, const std::optional<http::Url>& proxy);
+  std::shared_ptr<const Target> target_for(const config::Settings& settings, const config::Upstream& upstream,
+                                           const config::Key* key);
+  const net::Origin& origin_for(const config::Upstream& upstream, const http::Url& url,
+                                const std::optional<http::Url>& proxy);
 
   std::map<std::string, net::Origin> origins_;
 };
 
 // The company proxy to reach `url` through, as the upstream or else HTTPS_PROXY, HTTP_PROXY and NO_PROXY say.
 // One that is Penstock itself is ignored.
-std::optional<http::Url> outbound_proxy(const config::Settings& settings, const config::Upstream& upstream, const http::Url& url,
+std::optional<http::Url> outbound_proxy(const config::Settings& settings, const config::Upstream& upstream,
+                                        const http::Url& url,
                                         const config::Environment& environment = config::process_environment);
 
 }  // namespace penstock::proxy

@@ -15,7 +15,8 @@ std::uint64_t random_number() {
 }  // namespace
 
 const Route* Routes::find(std::string_view name) const {
-  const auto found = std::ranges::lower_bound(all, name, {}, [](const Route& route) { return std::string_view(route.settings->name); });
+  const auto found = std::ranges::lower_bound(
+      all, name, {}, [](const Route& route) { return std::string_view(route.settings->name); });
   return found != all.end() && found->settings->name == name ? &*found : nullptr;
 }
 

@@ -14,8 +14,8 @@ namespace penstock::proxy {
 struct Target {
   const net::Origin* origin = nullptr;
   http::Url url;
-  std::string target_prefix;  // what goes before a call's own path
-  std::string fields;         // Host, the key and the configured headers, ready to send
+  std::string target_prefix;            // what goes before a call's own path
+  std::string fields;                   // Host, the key and the configured headers, ready to send
   std::vector<std::uint64_t> replaced;  // the client's fields that these displace
   providers::Credential credential;
   std::string key_field;  // Penstock-Key, ready to send
@@ -39,9 +39,9 @@ struct Routes {
   const Route* find(std::string_view name) const;
 
   std::shared_ptr<const config::Settings> settings;
-  std::vector<Route> all;  // sorted by name
+  std::vector<Route> all;                                                 // sorted by name
   std::unordered_multimap<std::uint64_t, const config::Client*> clients;  // by `token_hash`
-  std::unordered_set<std::uint64_t> secrets;  // the `token_hash` of every key and token
+  std::unordered_set<std::uint64_t> secrets;                              // the `token_hash` of every key and token
   std::shared_ptr<const net::TlsServer> tls;
 };
 

@@ -27,7 +27,8 @@ std::size_t default_threads() {
 
 void turn_away(int descriptor, bool speaks_plainly) {
   http::Buffer out;
-  const std::string body = write_problem(out, {503, "connection_limit_reached", "too many connections are open; see `connections.max`.", 1}, nullptr);
+  const std::string body = write_problem(
+      out, {503, "connection_limit_reached", "too many connections are open; see `connections.max`.", 1}, nullptr);
   out.add("Connection: close\r\n\r\n", body);
   if (speaks_plainly) ::send(descriptor, out.data(), out.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
   ::shutdown(descriptor, SHUT_WR);
@@ -46,7 +47,8 @@ struct Server::Door {
   std::shared_ptr<const Entrance> entrance;
 };
 
-Server::Server(std::shared_ptr<const config::Settings> settings, telemetry::Log& log) : log_(log), descriptor_limit_(net::raise_descriptor_limit()) {
+Server::Server(std::shared_ptr<const config::Settings> settings, telemetry::Log& log)
+    : log_(log), descriptor_limit_(net::raise_descriptor_limit()) {
   const std::size_t threads = settings->threads != 0 ? settings->threads : default_threads();
   for (std::size_t index = 0; index < threads; ++index) workers_.push_back(std::make_unique<Worker>(index, log));
   reload(std::move(settings));
@@ -66,14 +68,19 @@ void Server::open_state(const std::string& path) {
   auto file = std::make_unique<state::StateFile>(path);
   stored_ = file->load(net::wall_clock());
   crashed_ = file->crashed();
-  if (crashed_) log_.write(Level::warning, "the last run did not stop cleanly, so what it had reserved counts as spent");
+  if (crashed_)
+    log_.write(Level::warning, "the last run did not stop cleanly, so what it had reserved counts as spent");
   saver_ = std::make_unique<state::Saver>(std::move(file), [this](const std::string& failure) {
-    log_.write(failure.empty() ? Level::info : Level::error, failure.empty() ? "usage is being saved again" : "usage cannot be saved, so calls that need it are refused", {{"why", failure}});
+    log_.write(
+        failure.empty() ? Level::info : Level::error,
+        failure.empty() ? "usage is being saved again" : "usage cannot be saved, so calls that need it are refused",
+        {{"why", failure}});
   });
 }
 
 Upstream& Server::upstream_for(const std::string& name, pacing::Policy policy) {
-  const auto [entry, is_new] = upstreams_.try_emplace(name, name, workers_.front()->loop, workers_.size(), saver_.get(), log_);
+  const auto [entry, is_new] =
+      upstreams_.try_emplace(name, name, workers_.front()->loop, workers_.size(), saver_.get(), log_);
   entry->second.configure(std::move(policy));
   if (is_new) entry->second.restore(std::exchange(stored_[name], {}), crashed_ && !routes_);
   return entry->second;
@@ -109,14 +116,18 @@ void Server::reload(std::shared_ptr<const config::Settings> settings) {
     worker->loop.post([&serving = *worker, own] { serving.routes = own; });
   }
   for (const auto& [name, door] : std::exchange(doors_, doors)) {
-    if (std::ranges::none_of(doors, [&kept = door](const auto& entry) { return entry.second == kept; })) close_door(door);
+    if (std::ranges::none_of(doors, [&kept = door](const auto& entry) { return entry.second == kept; }))
+      close_door(door);
   }
   for (const auto& [name, door] : doors_) {
-    workers_.front()->loop.post([this, door = door, entrance = std::make_shared<const Entrance>(Entrance{door->bound, name})] {
-      door->entrance = entrance;
-      if (door->listener) return;
-      door->listener = std::make_unique<net::Listener>(workers_.front()->loop, *door->socket, [this, &open = *door](int descriptor) { on_accept(descriptor, open.entrance); });
-    });
+    workers_.front()->loop.post(
+        [this, door = door, entrance = std::make_shared<const Entrance>(Entrance{door->bound, name})] {
+          door->entrance = entrance;
+          if (door->listener) return;
+          door->listener = std::make_unique<net::Listener>(
+              workers_.front()->loop, *door->socket,
+              [this, &open = *door](int descriptor) { on_accept(descriptor, open.entrance); });
+        });
   }
 }
 
@@ -137,7 +148,8 @@ void Server::on_accept(int descriptor, const std::shared_ptr<const Entrance>& en
   Worker& first = *workers_.front();
   // Calls in flight need a descriptor each too, and the files need a few.
   const std::size_t room = descriptor_limit_ - std::min<std::size_t>(descriptor_limit_ / 2 + 16, 8192);
-  if (connections() >= std::min(first.routes->settings->max_connections, room)) return turn_away(descriptor, !first.routes->tls);
+  if (connections() >= std::min(first.routes->settings->max_connections, room))
+    return turn_away(descriptor, !first.routes->tls);
   Worker& idlest = **std::ranges::min_element(workers_, {}, [](const auto& worker) { return worker->load.load(); });
   ++idlest.load;
   if (&idlest == &first) return first.adopt(descriptor, entrance);
@@ -168,7 +180,9 @@ std::string Server::base_url(const Route& route) const {
   const config::Upstream& upstream = *route.settings;
   config::Address address = doors_.at(upstream.listen ? upstream.name : "")->bound;
   if (address.host == "0.0.0.0" || address.host == "::") address.host = "127.0.0.1";
-  const std::string path = (upstream.listen ? "" : '/' + upstream.name) + (upstream.url.path.ends_with(upstream.base_path) && upstream.base_path != "/" ? "" : upstream.base_path);
+  const std::string path =
+      (upstream.listen ? "" : '/' + upstream.name) +
+      (upstream.url.path.ends_with(upstream.base_path) && upstream.base_path != "/" ? "" : upstream.base_path);
   if (!address.socket_path.empty()) return fmt::format("http://localhost{} through {}", path, address.text());
   return fmt::format("{}://{}{}", routes_->tls ? "https" : "http", address.text(), path);
 }

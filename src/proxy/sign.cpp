@@ -12,7 +12,8 @@ constexpr http::FieldSet never_forwarded = http::set_of(Field::host, Field::expe
 bool is_credential_parameter(const Routes& routes, const Request& request, std::string_view parameter) {
   if (request.client != nullptr && client_in_parameter(routes, parameter) != nullptr) return true;
   const auto& names = request.route->dialect().drop_query;
-  return request.route->has_keys && !names.empty() && std::ranges::count(names, http::percent_decode(parameter.substr(0, parameter.find('=')))) > 0;
+  return request.route->has_keys && !names.empty() &&
+         std::ranges::count(names, http::percent_decode(parameter.substr(0, parameter.find('=')))) > 0;
 }
 
 void write_query(http::Buffer& out, const Routes& routes, const Request& request, const Target& target) {
@@ -26,9 +27,11 @@ void write_query(http::Buffer& out, const Routes& routes, const Request& request
 }
 
 bool holds_client_token(const Routes& routes, const Request& request, const http::Head::Line& line) {
-  const bool may_hold_one = (http::set_of(line.field) & credential_fields) != 0 || http::iequals(request.head.name(line), request.route->dialect().auth.name);
+  const bool may_hold_one = (http::set_of(line.field) & credential_fields) != 0 ||
+                            http::iequals(request.head.name(line), request.route->dialect().auth.name);
   const std::string_view value = request.head.value(line);
-  return may_hold_one && (client_in_field(routes, value) != nullptr || value.find(request.client->token) != std::string_view::npos);
+  return may_hold_one &&
+         (client_in_field(routes, value) != nullptr || value.find(request.client->token) != std::string_view::npos);
 }
 
 }  // namespace
@@ -45,9 +48,13 @@ void write_signed_head(http::Buffer& out, const Routes& routes, const Request& r
 
   const http::FieldSet dropped = never_forwarded | (request.route->has_keys ? credential_fields : 0);
   for (const auto& line : head.lines()) {
-    if ((http::set_of(line.field) & dropped) != 0 || head.is_hop_by_hop(line) || std::ranges::count(target.replaced, line.print) > 0) continue;
+    if ((http::set_of(line.field) & dropped) != 0 || head.is_hop_by_hop(line) ||
+        std::ranges::count(target.replaced, line.print) > 0)
+      continue;
     if (request.client != nullptr && !request.route->has_keys && holds_client_token(routes, request, line)) continue;
-    const auto hops = line.field == Field::max_forwards && head.method() == "OPTIONS" ? http::parse_number(head.value(line)) : std::nullopt;
+    const auto hops = line.field == Field::max_forwards && head.method() == "OPTIONS"
+                          ? http::parse_number(head.value(line))
+                          : std::nullopt;
     if (hops >= 1.0) {
       http::write_field(out, head.name(line), static_cast<std::uint64_t>(std::min(*hops, 1e9)) - 1);
     } else {

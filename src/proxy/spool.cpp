@@ -20,7 +20,9 @@ constexpr std::size_t piece_bytes = 256 * 1024;
 std::atomic<std::uint64_t> all_in_memory = 0;
 std::atomic<std::uint64_t> all_on_disk = 0;
 
-Problem no_room(std::string_view why) { return {503, "proxy_internal_error", fmt::format("the body cannot be kept for sending: {}.", why), 1}; }
+Problem no_room(std::string_view why) {
+  return {503, "proxy_internal_error", fmt::format("the body cannot be kept for sending: {}.", why), 1};
+}
 
 }  // namespace
 
@@ -38,7 +40,8 @@ bool Spool::fits_in_memory(std::uint64_t size) {
 
 std::optional<Problem> Spool::append(std::string_view piece) {
   size_ += piece.size();
-  if (size_ > limits_->max) return bad_request(413, fmt::format("the body is over `body.max`, {} bytes.", limits_->max));
+  if (size_ > limits_->max)
+    return bad_request(413, fmt::format("the body is over `body.max`, {} bytes.", limits_->max));
   if (fits_in_memory(std::max(size_, expected_))) {
     memory_.reserve(expected_);
     memory_.append(piece);
@@ -47,13 +50,15 @@ std::optional<Problem> Spool::append(std::string_view piece) {
 
   all_in_memory -= std::exchange(counted_in_memory_, 0);
   const std::uint64_t more = size_ - std::exchange(counted_on_disk_, size_);
-  if ((all_on_disk += more) + all_in_memory > limits_->total) return no_room("the bodies being held have reached `body.total`");
+  if ((all_on_disk += more) + all_in_memory > limits_->total)
+    return no_room("the bodies being held have reached `body.total`");
   if (file_ < 0) {
     std::string name = limits_->directory / "penstock-XXXXXX";
     file_ = ::mkostemp(name.data(), O_CLOEXEC);
     if (file_ >= 0) ::unlink(name.c_str());
   }
-  if (file_ < 0 || !write_to_file(memory_.view()) || !write_to_file(piece)) return no_room("`body.directory`: " + std::system_category().message(errno));
+  if (file_ < 0 || !write_to_file(memory_.view()) || !write_to_file(piece))
+    return no_room("`body.directory`: " + std::system_category().message(errno));
   memory_.release();
   return {};
 }

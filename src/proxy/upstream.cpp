@@ -11,7 +11,8 @@ using pacing::Reason;
 // Holds the lock for one visit to the scheduler, and then carries out what the scheduler decided.
 class Upstream::Turn {
  public:
-  explicit Turn(Upstream& upstream, Seconds at = net::monotonic_clock()) : upstream_(upstream), lock_(upstream.mutex_), now(upstream.now_ = std::max(upstream.now_, at)) {
+  explicit Turn(Upstream& upstream, Seconds at = net::monotonic_clock())
+      : upstream_(upstream), lock_(upstream.mutex_), now(upstream.now_ = std::max(upstream.now_, at)) {
     if (constexpr Seconds wall_clock_trusted_for = 0.05; now - upstream.wall_read_at_ > wall_clock_trusted_for) {
       upstream.wall_read_at_ = now;
       upstream.scheduler_.set_wall_offset(now, net::wall_clock() - net::monotonic_clock());
@@ -85,8 +86,12 @@ void Upstream::log_changes() {
     const bool active = change.held_by == Reason::none;
     const bool timed = !active && change.held_by != Reason::disabled;
     log_.write(active || change.held_by == Reason::cooling ? Level::info : Level::warning, "key state changed",
-               {{"upstream", name_}, {"key", change.key}, {"state", state_name(change.held_by)}, {"only", change.partition},
-                {"for", timed ? http::format_duration(change.held_for) : ""}, {"why", active ? "" : explain(change.held_by)}});
+               {{"upstream", name_},
+                {"key", change.key},
+                {"state", state_name(change.held_by)},
+                {"only", change.partition},
+                {"for", timed ? http::format_duration(change.held_for) : ""},
+                {"why", active ? "" : explain(change.held_by)}});
   }
 }
 

@@ -68,7 +68,8 @@ void Worker::give_back(std::unique_ptr<Exchange> exchange) {
 }
 
 net::Pool& Worker::pool_for(const net::Origin& origin) {
-  if (last_pool_ == nullptr || &last_pool_->origin != &origin) last_pool_ = &pools_.try_emplace(&origin, loop, origin).first->second;
+  if (last_pool_ == nullptr || &last_pool_->origin != &origin)
+    last_pool_ = &pools_.try_emplace(&origin, loop, origin).first->second;
   return *last_pool_;
 }
 

@@ -5,7 +5,8 @@
 
 namespace penstock::state {
 
-Saver::Saver(std::unique_ptr<StateFile> file, Reporter report) : file_(std::move(file)), report_(std::move(report)), thread_([this] { run(); }) {}
+Saver::Saver(std::unique_ptr<StateFile> file, Reporter report)
+    : file_(std::move(file)), report_(std::move(report)), thread_([this] { run(); }) {}
 
 Saver::~Saver() { stop(); }
 

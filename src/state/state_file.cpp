@@ -26,11 +26,14 @@ constexpr const char* schema = R"(
     PRIMARY KEY (upstream, id)) WITHOUT ROWID;
   CREATE TABLE pins (serial INTEGER PRIMARY KEY, upstream TEXT NOT NULL, name INTEGER NOT NULL, owner INTEGER NOT NULL);
 )";
-constexpr const char* damaged = "is damaged or is not Penstock's; restore it from a backup, or delete it to start every count from zero";
+constexpr const char* damaged =
+    "is damaged or is not Penstock's; restore it from a backup, or delete it to start every count from zero";
 
 // Stored by name, so that the enumeration may change.
-constexpr std::array<std::pair<Reason, std::string_view>, 4> reason_names{
-    {{Reason::cooling, "cooling"}, {Reason::spent, "spent"}, {Reason::invalid, "invalid"}, {Reason::disabled, "disabled"}}};
+constexpr std::array<std::pair<Reason, std::string_view>, 4> reason_names{{{Reason::cooling, "cooling"},
+                                                                           {Reason::spent, "spent"},
+                                                                           {Reason::invalid, "invalid"},
+                                                                           {Reason::disabled, "disabled"}}};
 
 template <typename Result, typename Given, typename From, typename To>
 Result translate(Given given, From from, To to) {
@@ -44,7 +47,9 @@ using Named = decltype(reason_names)::value_type;
 
 class StateFile::Statement {
  public:
-  Statement(StateFile& file, const char* sql) : file_(file) { file.check(sqlite3_prepare_v2(file.database_.get(), sql, -1, &statement_, nullptr)); }
+  Statement(StateFile& file, const char* sql) : file_(file) {
+    file.check(sqlite3_prepare_v2(file.database_.get(), sql, -1, &statement_, nullptr));
+  }
   Statement(const Statement&) = delete;
   Statement& operator=(const Statement&) = delete;
   ~Statement() { sqlite3_finalize(statement_); }
@@ -67,14 +72,18 @@ class StateFile::Statement {
   double real(int column) { return sqlite3_column_double(statement_, column); }
   std::string text(int column) {
     const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-    return bytes == nullptr ? std::string() : std::string(bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column)));
+    return bytes == nullptr ? std::string()
+                            : std::string(bytes, static_cast<std::size_t>(sqlite3_column_bytes(statement_, column)));
   }
 
  private:
-  void bind(int index, std::uint64_t value) { sqlite3_bind_int64(statement_, index, std::bit_cast<sqlite3_int64>(value)); }
+  void bind(int index, std::uint64_t value) {
+    sqlite3_bind_int64(statement_, index, std::bit_cast<sqlite3_int64>(value));
+  }
   void bind(int index, double value) { sqlite3_bind_double(statement_, index, value); }
   void bind(int index, std::string_view value) {
-    sqlite3_bind_text(statement_, index, value.empty() ? "" : value.data(), static_cast<int>(value.size()), SQLITE_STATIC);
+    sqlite3_bind_text(statement_, index, value.empty() ? "" : value.data(), static_cast<int>(value.size()),
+                      SQLITE_STATIC);
   }
 
   StateFile& file_;
@@ -90,13 +99,18 @@ StateFile::StateFile(const std::filesystem::path& path) : path_(path) {
   const std::int64_t version = number("PRAGMA user_version");
   const bool is_new = number("SELECT count(*) FROM sqlite_master") == 0 && version == 0;
   if (version > schema_version) {
-    fail(fmt::format("was written by a newer Penstock (format {}; this one reads {}); upgrade, or set `state` to another file", version, schema_version));
+    fail(fmt::format(
+        "was written by a newer Penstock (format {}; this one reads {}); upgrade, or set `state` to another file",
+        version, schema_version));
   }
-  if (!is_new && (number("PRAGMA application_id") != application_id || number("SELECT count(*) FROM pragma_quick_check WHERE quick_check != 'ok'") != 0)) {
+  if (!is_new && (number("PRAGMA application_id") != application_id ||
+                  number("SELECT count(*) FROM pragma_quick_check WHERE quick_check != 'ok'") != 0)) {
     fail(damaged);
   }
   run("PRAGMA journal_mode = WAL; BEGIN");
-  if (is_new) run(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", schema, application_id, schema_version).c_str());
+  if (is_new)
+    run(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", schema, application_id, schema_version)
+            .c_str());
   crashed_ = number("SELECT running FROM process") != 0;
   run("UPDATE process SET running = 1; COMMIT");
 }
@@ -109,7 +123,8 @@ void StateFile::open() {
   // Made here so that it is private; SQLite gives its log the same mode.
   const int descriptor = ::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (descriptor < 0) {
-    fail(fmt::format("cannot be opened: {}; set `state` to a file in a writable folder, or to `none`", error ? error.message() : std::system_category().message(errno)));
+    fail(fmt::format("cannot be opened: {}; set `state` to a file in a writable folder, or to `none`",
+                     error ? error.message() : std::system_category().message(errno)));
   }
   ::close(descriptor);
   sqlite3* database = nullptr;
@@ -123,9 +138,15 @@ void StateFile::open() {
 std::map<std::string, Batch> StateFile::load(double wall) {
   std::map<std::string, Batch> all;
   Statement(*this, "DELETE FROM gates WHERE expires < ?").run(wall);
-  for (Statement row(*this, "SELECT upstream, id, expires, rule, family, part, spends, reserved, reason, until, strikes FROM gates"); row.next();) {
-    pacing::Record record{row.id(1), row.real(2), row.id(3), row.id(4), row.text(5), {}, row.real(7),
-                          translate<Reason>(row.text(8), &Named::second, &Named::first), row.real(9), static_cast<int>(row.id(10))};
+  for (Statement row(
+           *this,
+           "SELECT upstream, id, expires, rule, family, part, spends, reserved, reason, until, strikes FROM gates");
+       row.next();) {
+    pacing::Record record{row.id(1),   row.real(2),
+                          row.id(3),   row.id(4),
+                          row.text(5), {},
+                          row.real(7), translate<Reason>(row.text(8), &Named::second, &Named::first),
+                          row.real(9), static_cast<int>(row.id(10))};
     std::istringstream spends(row.text(6));
     for (pacing::Spend spend; spends >> spend.at >> spend.amount;) record.spends.push_back(spend);
     if (!spends.eof()) fail(damaged);
@@ -157,15 +178,18 @@ void StateFile::write_batch(const Batch& batch) {
     }
     std::string spends;
     for (const pacing::Spend& spend : record.spends) spends += fmt::format("{} {} ", spend.at, spend.amount);
-    put.run(batch.upstream, record.id, record.expires, record.rule, record.family, record.partition, spends, record.reserved,
-            translate<std::string_view>(record.reason, &Named::first, &Named::second), record.until, static_cast<std::uint64_t>(record.strikes));
+    put.run(batch.upstream, record.id, record.expires, record.rule, record.family, record.partition, spends,
+            record.reserved, translate<std::string_view>(record.reason, &Named::first, &Named::second), record.until,
+            static_cast<std::uint64_t>(record.strikes));
   }
   if (batch.pins.empty()) return;
   Statement add(*this, "INSERT INTO pins (upstream, name, owner) VALUES (?, ?, ?)");
   for (const Pin& pin : batch.pins) add.run(batch.upstream, pin.name, pin.owner);
   if ((pins_since_trim_ += batch.pins.size()) < Pins::kept / 10) return;
   pins_since_trim_ = 0;
-  Statement(*this, "DELETE FROM pins WHERE upstream = ?1 AND serial < (SELECT serial FROM pins WHERE upstream = ?1 ORDER BY serial DESC LIMIT 1 OFFSET ?2)")
+  Statement(*this,
+            "DELETE FROM pins WHERE upstream = ?1 AND serial < (SELECT serial FROM pins WHERE upstream = ?1 ORDER BY "
+            "serial DESC LIMIT 1 OFFSET ?2)")
       .run(batch.upstream, std::uint64_t{2 * Pins::kept});
 }
 
@@ -187,10 +211,14 @@ void StateFile::check(int code) const {
     case SQLITE_ERROR:
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB: fail(damaged);
-    default: fail(fmt::format("cannot be used: {}; check the disk, its free space and the file's permissions", sqlite3_errmsg(database_.get())));
+    default:
+      fail(fmt::format("cannot be used: {}; check the disk, its free space and the file's permissions",
+                       sqlite3_errmsg(database_.get())));
   }
 }
 
-void StateFile::fail(const std::string& what) const { throw std::runtime_error(fmt::format("the state file {} {}", path_.string(), what)); }
+void StateFile::fail(const std::string& what) const {
+  throw std::runtime_error(fmt::format("the state file {} {}", path_.string(), what));
+}
 
 }  // namespace penstock::state

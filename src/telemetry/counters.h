@@ -19,10 +19,13 @@ class Tally {
 };
 
 struct Histogram {
-  static constexpr std::array<double, 16> bounds{0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300};
+  static constexpr std::array<double, 16> bounds{0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
+                                                 1,     2.5,   5,    10,    30,   60,  120,  300};
 
   void observe(double seconds) {
-    counts[static_cast<std::size_t>(std::ranges::find_if(bounds, [&](double bound) { return seconds <= bound; }) - bounds.begin())].add();
+    counts[static_cast<std::size_t>(std::ranges::find_if(bounds, [&](double bound) { return seconds <= bound; }) -
+                                    bounds.begin())]
+        .add();
     sum.add(seconds);
   }
 

@@ -29,10 +29,12 @@ void append_time(http::Buffer& out) {
 
 // Clients choose paths and model names, so text is quoted unless it is plainly one word.
 void append_text(http::Buffer& out, std::string_view text, bool json) {
-  const bool plain = std::ranges::all_of(text, [](char c) { return c > ' ' && c < 0x7f && c != '"' && c != '\\' && c != '='; });
+  const bool plain =
+      std::ranges::all_of(text, [](char c) { return c > ' ' && c < 0x7f && c != '"' && c != '\\' && c != '='; });
   if (plain) return json ? out.add("\"", text, "\"") : out.append(text);
   std::string ascii(text);
-  std::ranges::replace_if(ascii, [](unsigned char c) { return c >= 0x7f; }, '?');
+  std::ranges::replace_if(
+      ascii, [](unsigned char c) { return c >= 0x7f; }, '?');
   out.append(providers::json_quote(ascii));
 }
 
@@ -41,8 +43,10 @@ void append_field(http::Buffer& out, const Log::Field& field, bool json) {
   if (text != nullptr && text->empty()) return;
   out.add(json ? ",\"" : " ", field.name, json ? "\":" : "=");
   if (text != nullptr) return append_text(out, *text, json);
-  if (const auto* whole = std::get_if<std::int64_t>(&field.value)) return out.append_number(static_cast<std::uint64_t>(*whole));
-  const auto thousandths = static_cast<std::uint64_t>(std::clamp(std::get<double>(field.value), 0.0, 1e12) * 1000 + 0.5);
+  if (const auto* whole = std::get_if<std::int64_t>(&field.value))
+    return out.append_number(static_cast<std::uint64_t>(*whole));
+  const auto thousandths =
+      static_cast<std::uint64_t>(std::clamp(std::get<double>(field.value), 0.0, 1e12) * 1000 + 0.5);
   out.append_number(thousandths / 1000);
   const std::size_t point = out.size();
   out.append_number(1000 + thousandths % 1000);
@@ -68,7 +72,8 @@ void Log::write(Level level, std::string_view message, std::initializer_list<Fie
   line.clear();
   line.append(json ? R"({"time":")" : "");
   append_time(line);
-  line.add(json ? R"(","level":")" : " ", pacing::name_of(level, level_names), json ? R"(","message":")" : " ", message, json ? "\"" : "");
+  line.add(json ? R"(","level":")" : " ", pacing::name_of(level, level_names), json ? R"(","message":")" : " ", message,
+           json ? "\"" : "");
   for (const Field& field : fields) append_field(line, field, json);
   line.append(json ? "}\n" : "\n");
 

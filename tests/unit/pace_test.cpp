@@ -55,9 +55,10 @@ Scenario told(Scenario scenario) {
 }
 
 // A case whose provider has one limit of a size between `low` and `high`, and a batch of `rounds` times that.
-Case simple(const char* name, double pace, double refused, Kind kind, double low, double high, Seconds per,
-            double rounds, Seconds latency, Signals signals, std::size_t keys = 1,
-            const std::function<void(Scenario&)>& change = [](Scenario&) {}) {
+Case simple(
+    const char* name, double pace, double refused, Kind kind, double low, double high, Seconds per, double rounds,
+    Seconds latency, Signals signals, std::size_t keys = 1,
+    const std::function<void(Scenario&)>& change = [](Scenario&) {}) {
   return {name, pace, refused, [=](Random& random) {
             const double size = whole(random, low, high);
             const double count = size * rounds * static_cast<double>(keys);
@@ -99,7 +100,8 @@ std::vector<Case> cases() {
       {"headers_three_tiers", 0.97, 0.005,
        [](Random& random) {
          const std::array rates{whole(random, 5, 9), whole(random, 15, 25), whole(random, 40, 60)};
-         Scenario scenario = api(3, {{bucket, 0, 2}}, jobs(random, (rates[0] + rates[1] + rates[2]) * 14, 0.3), duration);
+         Scenario scenario =
+             api(3, {{bucket, 0, 2}}, jobs(random, (rates[0] + rates[1] + rates[2]) * 14, 0.3), duration);
          for (std::size_t key = 0; key < 3; ++key) scenario.enforcers[key].size = 2 * rates[key];
          return scenario;
        }},
@@ -169,21 +171,25 @@ TEST_P(Pace, MeetsItsTargetOnAverageAndLosesNoCall) {
   for (int seed = 1; seed <= seeds; ++seed) {
     Random random(seed);
     Tracer tracer;
-    if (getenv("TRACE") && atoi(getenv("TRACE")) == seed) tracer = [n = 0](Seconds now, bool refused, pacing::Scheduler& s) mutable {
-      if (!refused && ++n % (getenv("EVERY") ? atoi(getenv("EVERY")) : 50)) return;
-      auto r = s.report(now);
-      std::printf("%8.3f %s n=%d fl=%.0f w=%.0f", now, refused ? "REF" : "   ", n, r.in_flight, r.window);
-      for (auto& g : r.keys[0].gauges) std::printf(" | %s %.2f %.0f", g.label.c_str(), g.size, g.remaining.value_or(-1));
-      std::puts("");
-    };
+    if (getenv("TRACE") && atoi(getenv("TRACE")) == seed)
+      tracer = [n = 0](Seconds now, bool refused, pacing::Scheduler& s) mutable {
+        if (!refused && ++n % (getenv("EVERY") ? atoi(getenv("EVERY")) : 50)) return;
+        auto r = s.report(now);
+        std::printf("%8.3f %s n=%d fl=%.0f w=%.0f", now, refused ? "REF" : "   ", n, r.in_flight, r.window);
+        for (auto& g : r.keys[0].gauges)
+          std::printf(" | %s %.2f %.0f", g.label.c_str(), g.size, g.remaining.value_or(-1));
+        std::puts("");
+      };
     const Score score = play(each.make(random), tracer);
     mean = {mean.pace + score.pace / seeds, mean.refused + score.refused / seeds, mean.lost + score.lost};
     if (score.pace < each.least_pace || score.refused > each.most_refused) ++misses;
     if (getenv("BYREF") ? score.refused > worst.refused : score.pace < worst.pace) worst_seed = seed;
     worst = {std::min(worst.pace, score.pace), std::max(worst.refused, score.refused), 0};
   }
-  std::printf("%-28s pace %5.1f%% (worst %5.1f%%)  refused %4.1f%% (worst %4.1f%%) T %.0f/%.1f miss %d lost %zu ws %d\n", each.name, 100 * mean.pace,
-              100 * worst.pace, 100 * mean.refused, 100 * worst.refused, each.least_pace*100, each.most_refused*100, misses, mean.lost, worst_seed);
+  std::printf(
+      "%-28s pace %5.1f%% (worst %5.1f%%)  refused %4.1f%% (worst %4.1f%%) T %.0f/%.1f miss %d lost %zu ws %d\n",
+      each.name, 100 * mean.pace, 100 * worst.pace, 100 * mean.refused, 100 * worst.refused, each.least_pace * 100,
+      each.most_refused * 100, misses, mean.lost, worst_seed);
   EXPECT_GE(mean.pace, each.least_pace);
   EXPECT_LE(mean.refused, each.most_refused);
   EXPECT_EQ(mean.lost, 0);

@@ -165,7 +165,8 @@ class Batch {
       feedback.verdict = Verdict::key_invalid;
     } else if (const Seconds wait = admit(scenario_, key, now_, *client.job); wait > 0) {
       feedback.verdict = Verdict::throttled;
-      if (scenario_.signals != Signals::none) feedback.wait = scenario_.signals == Signals::duration ? wait : std::ceil(wait);
+      if (scenario_.signals != Signals::none)
+        feedback.wait = scenario_.signals == Signals::duration ? wait : std::ceil(wait);
     }
     const Seconds takes = (feedback.verdict == Verdict::ok ? client.job->latency : 0) + 3e-4;
     if (scenario_.signals >= Signals::duration && key < scenario_.keys.size()) describe(key, takes, feedback);
@@ -176,7 +177,8 @@ class Batch {
     for (const std::size_t index : scenario_.keys[key]) {
       Enforcer& limit = scenario_.enforcers[index];
       if (limit.kind == Enforcer::Kind::slots) continue;
-      pacing::Reading reading{index, limit.unit, std::floor(limit.remaining(now_) + 1e-9), limit.size, limit.reset(now_)};
+      pacing::Reading reading{index, limit.unit, std::floor(limit.remaining(now_) + 1e-9), limit.size,
+                              limit.reset(now_)};
       reading.absolute = scenario_.signals == Signals::epoch;
       reading.grain = scenario_.signals == Signals::duration ? 0.001 : 1;
       if (reading.absolute) reading.reset = std::ceil(now_ + *reading.reset - 1e-6) - now_ - takes;
