@@ -17,7 +17,7 @@ wait_hints:
   - {field: retry_after}
 answers:
   - {status: 429, body: {global: ^true$}, means: throttled, blame: account}
-  - {status: 429, headers: {x-ratelimit-global: (?i)true}, means: throttled, blame: account}
+  - {status: 429, headers: {x-ratelimit-global: '(?i)true'}, means: throttled, blame: account}
   # A webhook's own token is in the path, so a 401 there says nothing about the bot's.
   - {status: 401, path: '/(webhooks|interactions)/\d+/', means: client_error}
   - {status: 401, body: {code: ^0$}, means: key_invalid}

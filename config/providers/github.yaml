@@ -19,4 +19,4 @@ answers:
   - {status: 403, headers: {retry-after: .}, means: throttled, blame: account}
   - {status: 429, means: throttled, blame: account, usual_wait: 60s}
   - {status: 401, body: {message: ^Bad credentials}, means: key_invalid}
-  - {status: 200, path: /graphql$, body: {errors.type: ^RATE_LIMIT(ED)?$}, means: throttled, usual_wait: 60s}
+  - {status: 200, path: /graphql$, body: {errors.type: '^RATE_LIMIT(ED)?$'}, means: throttled, usual_wait: 60s}

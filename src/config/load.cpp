@@ -109,6 +109,11 @@ Settings read_settings(const Node& root) {
 void load_into(Loaded& loaded, const std::string& text, const std::filesystem::path& path) {
   const auto directory = std::filesystem::absolute(path).parent_path();
   Settings settings = read_settings(Node::parse(text, {&loaded, path.string(), directory}));
+  const auto place = [](const std::string& error) {
+    const std::string_view where = std::string_view(error).substr(0, error.find(": "));
+    return std::pair(where.substr(0, where.rfind(':')), http::parse_number(where.substr(where.rfind(':') + 1)));
+  };
+  std::ranges::stable_sort(loaded.errors, {}, place);
   if (loaded.errors.empty()) loaded.settings = std::make_shared<const Settings>(std::move(settings));
 }
 

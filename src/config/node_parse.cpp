@@ -6,6 +6,8 @@
 
 #include "config/node.h"
 #include "http/text.h"
+#include <utility>
+#include <algorithm>
 
 namespace penstock::config {
 namespace {
@@ -126,6 +128,9 @@ Node Node::parse(const std::string& text, Document origin) {
   broken.document_ = std::move(document);
   broken.line_ = 1;
   try {
+    // yaml-cpp builds its whole tree before anything can be counted, at hundreds of bytes a value.
+    const auto separates = [](char c) { return c == ',' || c == '\n'; };
+    if (std::cmp_greater(std::ranges::count_if(text, separates), most_nodes)) throw TooLarge{};
     std::vector<YAML::Node> all = YAML::LoadAll(builder.hide_variables(text));
     std::erase_if(all, [](const YAML::Node& each) { return each.IsNull(); });
     if (all.size() == 1) return builder.build(all.front(), "the file", 1, 0);

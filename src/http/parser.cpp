@@ -113,7 +113,7 @@ class Parser::BeastEngine final : public Engine, beast::http::basic_parser<IsReq
     } else if (error == beast::http::error::header_limit || head_->size() > most_head_bytes ||
                head_->lines().size() > most_fields) {
       fault = IsRequest && head_->size() == 0 ? target_too_long : head_too_large;
-    } else if (error == beast::http::error::bad_version) {
+    } else if (error == beast::http::error::bad_version && input.find(" HTTP/1.") == std::string_view::npos) {
       fault = {IsRequest && input.find(" HTTP/") != std::string_view::npos ? 505 : 400, "it is not HTTP/1.1"};
     } else if (error == beast::http::error::bad_content_length || error == beast::http::error::bad_transfer_encoding) {
       fault = {400, "its Content-Length or Transfer-Encoding is invalid or ambiguous"};

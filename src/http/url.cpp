@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "http/text.h"
+#include <limits>
 
 namespace penstock::http {
 namespace {
@@ -56,10 +57,14 @@ std::optional<Url> parse_url(std::string_view text) {
   url.scheme = lower(parsed->scheme());
   url.host = lower(parsed->encoded_host_address());
   url.names_port = !parsed->port().empty();
-  url.port = url.names_port ? parsed->port_number() : url.scheme == "https" ? 443 : 80;
-  if (url.port == 0 && parsed->port() != "0") return std::nullopt;
+  // Boost 1.81 lets a large port wrap round.
+  const double port = parse_number(parsed->port()).value_or(url.scheme == "https" ? 443 : 80);
+  if (port > std::numeric_limits<std::uint16_t>::max()) return std::nullopt;
+  url.port = static_cast<std::uint16_t>(port);
   url.authority = std::string_view(parsed->encoded_host_and_port());
   url.path = std::string_view(parsed->encoded_path());
+  // Boost 1.81 takes a port that is no number for the start of the path.
+  if (!url.path.empty() && !url.path.starts_with('/')) return std::nullopt;
   while (url.path.ends_with('/')) url.path.pop_back();
   if (parsed->has_userinfo()) url.user = parsed->user();
   url.password = parsed->password();

@@ -32,6 +32,12 @@ Wait Allowance::wait(Seconds now, const Ask& ask) {
   return {level < -epsilon ? never : free_at(now, level), reason_for(*limit_), limit_->unit != Unit::requests};
 }
 
+Seconds Allowance::turnaround(Seconds now, const Ask& ask) {
+  if (limit_->kind == Limit::Kind::concurrency) return 1;  // a slot may come free at any moment
+  if (limit_->kind != Limit::Kind::bucket) return memory(now);
+  return (ask.cost.in(limit_->unit) - available(now)) * limit_->per / limit_->amount;
+}
+
 double Allowance::capacity(Seconds now, Seconds by, const Ask& ask) {
   const double amount = ask.cost.in(limit_->unit);
   if (amount > size()) return 0;
@@ -78,7 +84,7 @@ void Allowance::retune(Seconds /*now*/, std::shared_ptr<const Limit> limit) { li
 std::vector<Spend> Allowance::spends(Seconds now) {
   std::vector<Spend> out;
   list(now, out);
-  if (in_transit_ > 0) out.push_back({now + margin(), in_transit_});
+  
   return out;
 }
 

@@ -35,13 +35,16 @@ class Allowance : public Gate {
   // Takes new figures and keeps what has been used.
   virtual void retune(Seconds now, std::shared_ptr<const Limit> limit);
 
-  // What has been used, oldest first, in a form that `charge` takes back.
+  // What has been written, oldest first, in a form that `charge` takes back.
   std::vector<Spend> spends(Seconds now);
   virtual void charge(Seconds now, Spend spend, Hold* hold) = 0;
   double size() const { return limit_->kind == Limit::Kind::bucket ? limit_->burst : limit_->amount; }
+  double in_transit() const { return in_transit_; }
   double available(Seconds now) { return size() - used(now) - in_transit_; }
   // When all that is used now has been forgotten.
   Seconds clear_at(Seconds now) { return free_at(now, 0); }
+  // The likely wait when permits that are still out fill it.
+  Seconds turnaround(Seconds now, const Ask& ask);
   // How long a spend can go on counting.
   virtual Seconds memory(Seconds /*now*/) { return limit_->per; }
 

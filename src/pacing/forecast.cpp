@@ -55,8 +55,10 @@ Wait Forecast::longest_wait(Seconds now, const Ask& ask) {
   Wait longest;
   for (const Stop& stop : stops_) {
     Wait wait = stop.gate->wait(now, ask);
-    // A slot may come free at any moment.
-    if (wait.until == never && wait.reason != Reason::too_large) wait.until = now + 1;
+    if (wait.until == never && wait.reason != Reason::too_large) {
+      Allowance* allowance = stop.gate->as_allowance();
+      wait.until = now + (allowance != nullptr ? allowance->turnaround(now, ask) : 1);
+    }
     longest.extend(wait);
   }
   stops_.clear();
@@ -82,8 +84,9 @@ Forecast::Outlook Forecast::first_opening(Seconds now, const Lane& lane, const A
   return {std::max(0.0, best.until - now), best.reason};
 }
 
-Forecast::Outlook Forecast::outlook(Seconds now, const Lane& lane, const Ask& ask, double calls) {
+Forecast::Outlook Forecast::outlook(Seconds now, const Lane& lane, const Ask& ask, double calls, Seconds line_ends) {
   Outlook outlook = first_opening(now, lane, ask);
+  if (now + outlook.wait > line_ends) return outlook;
   if (calls <= 1 || outlook.wait == never || !fits(now, now + horizon, lane, ask, calls)) return outlook;
   Seconds too_soon = outlook.wait;
   Seconds enough = std::max(1.0, too_soon);

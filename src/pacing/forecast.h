@@ -16,7 +16,8 @@ class Forecast {
 
   // Whether `calls` calls of this lane, the last being `ask`, can go by `by`.
   bool fits(Seconds now, Seconds by, const Lane& lane, const Ask& ask, double calls);
-  Outlook outlook(Seconds now, const Lane& lane, const Ask& ask, double calls);
+  // By `line_ends` the calls ahead will have given up.
+  Outlook outlook(Seconds now, const Lane& lane, const Ask& ask, double calls, Seconds line_ends = never);
 
   // A look at a large pool takes time, so only so many keys are looked at each second.
   bool affordable(Seconds now) const { return busy_until_ < now + 0.25; }

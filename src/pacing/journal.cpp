@@ -69,7 +69,7 @@ Record Journal::record_of(Seconds now, Allowance& gate, double reserved) const {
   record.partition = gate.partition;
   record.spends = gate.spends(now);
   for (Spend& spend : record.spends) spend.at += offset;
-  record.reserved = reserved;
+  record.reserved = reserved += gate.in_transit();
   // A quota's record outlives its period, in case the clock that ended the period was wrong.
   const bool lasting = reserved > 0 || gate.limit().kind == Limit::Kind::calendar;
   if (reserved > 0 || !record.spends.empty())

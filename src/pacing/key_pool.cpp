@@ -156,6 +156,7 @@ std::vector<boost::intrusive_ptr<Allowance>> KeyPool::carry_usage(Seconds now) {
   for (const auto& old : moved) {
     Allowance* heir = allowance_for(old->rule, old->family, old->partition);
     for (const Spend& spend : old->spends(now)) heir->charge(now, spend, nullptr);
+    if (old->in_transit() > 0) heir->charge(now, {now + 1, old->in_transit()}, nullptr);
     gates.erase(old->id);
   }
   return moved;

@@ -76,7 +76,7 @@ void Scheduler::admit(Seconds now, Lane& lane, Call& call) {
   }
 
   if (affordable) {
-    const Forecast::Outlook outlook = forecast_.outlook(now, lane, ask, place);
+    const Forecast::Outlook outlook = forecast_.outlook(now, lane, ask, place, queue_.last_deadline());
     if (outlook.wait == never) return refuse(call, outlook);
     lane.hopeless_at = now;
     lane.hopeless_until = now + outlook.wait;

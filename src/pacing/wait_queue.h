@@ -73,6 +73,7 @@ class WaitQueue {
 
   Call* first_expired(Seconds now);
   Seconds next_event() const;
+  Seconds last_deadline() const { return deadlines_.empty() ? -never : deadlines_.rbegin()->first; }
   std::size_t size() const { return deadlines_.size(); }
   std::vector<Lane*> busy_lanes();
 

@@ -138,6 +138,7 @@ void Exchange::trim() {
 }
 
 void Exchange::on_end() {
+  if (call_.phase == Phase::holding && !relay_.fits_whole() && !(judge(false) && begin_relaying())) return;
   if (call_.phase == Phase::holding) {
     if (!judge(true)) return;
     relay_.write_whole(loop_.output, stamp());
@@ -197,6 +198,7 @@ void Exchange::conclude(int status, std::string_view ended_by) {
   if (call_.has_permit && call_.phase == Phase::sending && attempt_.touched_provider()) on_sent(0);
   attempt_.stop();
   release_permit();
+  spool_.release(kept_spool_bytes);
   if (request_.route != nullptr) {
     telemetry::Counters& counters = upstream().counters[worker_.index];
     counters.by_status[static_cast<std::size_t>(status)].add();
@@ -218,7 +220,6 @@ void Exchange::conclude(int status, std::string_view ended_by) {
                        {"ended_by", ended_by}});
   }
 
-  spool_.release(kept_spool_bytes);
   relay_.release();
   if (!last_answer_.empty()) std::string().swap(last_answer_);
   last_words_.clear();

@@ -94,16 +94,16 @@ std::string_view Relay::text() {
   return *decoded_;
 }
 
+bool Relay::fits_whole() { return text().size() < most_decoded_held; }
+
 void Relay::write_whole(http::Buffer& out, const Stamp& stamp) {
   reader_.feed(text());
   reader_.finish();
   std::string& plain = compressed_ ? *decoded_ : held_;
   const auto& secrets = target_->credential.secrets;
   const bool rewritten = has_urls_ && (!compressed_ || decoded_whole_) && rewrite_json_urls(plain, *request_, *target_);
-  // Compressed bytes that could not be searched to their end are not passed on.
-  const bool unsearched = compressed_ && guarded_ && !decoded_whole_ && plain.size() >= most_decoded_held;
-  const bool changed = (guarded_ && providers::redact(plain, secrets)) || rewritten || unsearched;
-  if (compressed_ && !changed && guarded_) providers::redact(held_, secrets);
+  const bool changed = (guarded_ && providers::redact(plain, secrets)) || rewritten;
+if (compressed_ && !changed && guarded_) providers::redact(held_, secrets);
   const std::string& body = changed ? plain : held_;
   write_head(out, bodiless_ ? head_->content_length : body.size(), compressed_ && changed, stamp);
   out.append(body);

@@ -33,6 +33,8 @@ class Relay {
   bool hold(std::string_view piece);
   // What is held, decoded.
   std::string_view text();
+  // If not, it unpacks to more than can be searched in memory, and must go out as a stream.
+  bool fits_whole();
   // The held answer, complete, for now or for later.
   void write_whole(http::Buffer& out, const Stamp& stamp);
 

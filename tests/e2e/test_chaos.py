@@ -95,6 +95,8 @@ class Client:
                 self.wire.reset()
             return False
         answer = self.wire.send(text).head()
+        while answer.status == 102:
+            answer = self.wire.head()
         if ours == "leave midway":
             return False
         time.sleep(0.05 * (ours == "slow"))

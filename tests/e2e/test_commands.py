@@ -54,7 +54,7 @@ def test_help_has_examples_and_version_a_number(tmp_path):
 def test_init_writes_a_file_that_checks(tmp_path, provider):
     assert penstock(tmp_path, "init", provider).returncode == 0
     assert "exists already" in penstock(tmp_path, "init", provider).stderr
-    names = re.findall(r": \$\{(\w+)\}", (tmp_path / "penstock.yaml").read_text())
+    names = re.findall(r"(?:keys|url): \$\{(\w+)\}", (tmp_path / "penstock.yaml").read_text())
     assert f"variable {names[0]} is not set" in penstock(tmp_path, "check").stderr
     result = penstock(tmp_path, "check", **{name: "a,b" if "KEYS" in name else "http://127.0.0.1:1" for name in names})
     assert (result.returncode, "2 keys" in result.stdout) == (0, True)

@@ -86,12 +86,12 @@ def test_decompressed_size(capped, bomb):
     def handler(request):
         if request.target == "/stream":
             return stream_head(**{"Content-Encoding": "gzip"}) + chunk(bomb) + LAST_CHUNK
-        return reply(400, bomb[:len(bomb) // 2], {"Content-Encoding": "gzip"}) if request.method == "GET" else reply()
+        return reply(400, bomb[:-20000], {"Content-Encoding": "gzip"}) if request.method == "GET" else reply()
 
     proxy, origin = capped(handler, provider="openai")
-    with pytest.raises(Cut):
-        proxy.call("/api/stream")
-    assert proxy.call("/api/error").status == 502
+    for path in ("/api/stream", "/api/error"):
+        with pytest.raises(Cut):
+            proxy.call(path)
     assert proxy.post(body=bomb, fields={"Content-Encoding": "gzip"}).status == 200
     assert origin.requests[-1].body == bomb
 

@@ -163,33 +163,15 @@ std::vector<Case> cases() {
 class Pace : public testing::TestWithParam<Case> {};
 
 TEST_P(Pace, MeetsItsTargetOnAverageAndLosesNoCall) {
+  constexpr int seeds = 8;
   const Case& each = GetParam();
-  const int seeds = getenv("SEEDS") ? atoi(getenv("SEEDS")) : 8;
   Score mean;
-  Score worst{1, 0, 0};
-  int misses = 0, worst_seed = 0;
   for (int seed = 1; seed <= seeds; ++seed) {
     Random random(seed);
-    Tracer tracer;
-    if (getenv("TRACE") && atoi(getenv("TRACE")) == seed)
-      tracer = [n = 0](Seconds now, bool refused, pacing::Scheduler& s) mutable {
-        if (!refused && ++n % (getenv("EVERY") ? atoi(getenv("EVERY")) : 50)) return;
-        auto r = s.report(now);
-        std::printf("%8.3f %s n=%d fl=%.0f w=%.0f", now, refused ? "REF" : "   ", n, r.in_flight, r.window);
-        for (auto& g : r.keys[0].gauges)
-          std::printf(" | %s %.2f %.0f", g.label.c_str(), g.size, g.remaining.value_or(-1));
-        std::puts("");
-      };
-    const Score score = play(each.make(random), tracer);
+    const Score score = play(each.make(random));
     mean = {mean.pace + score.pace / seeds, mean.refused + score.refused / seeds, mean.lost + score.lost};
-    if (score.pace < each.least_pace || score.refused > each.most_refused) ++misses;
-    if (getenv("BYREF") ? score.refused > worst.refused : score.pace < worst.pace) worst_seed = seed;
-    worst = {std::min(worst.pace, score.pace), std::max(worst.refused, score.refused), 0};
   }
-  std::printf(
-      "%-28s pace %5.1f%% (worst %5.1f%%)  refused %4.1f%% (worst %4.1f%%) T %.0f/%.1f miss %d lost %zu ws %d\n",
-      each.name, 100 * mean.pace, 100 * worst.pace, 100 * mean.refused, 100 * worst.refused, each.least_pace * 100,
-      each.most_refused * 100, misses, mean.lost, worst_seed);
+  std::printf("%-28s pace %5.1f%%  refused %4.1f%%\n", each.name, 100 * mean.pace, 100 * mean.refused);
   EXPECT_GE(mean.pace, each.least_pace);
   EXPECT_LE(mean.refused, each.most_refused);
   EXPECT_EQ(mean.lost, 0);

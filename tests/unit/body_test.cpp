@@ -1,0 +1,99 @@
+// What is read from bodies as they pass: cost, usage and secrets. Each is tried at every split.
+#include "fixtures.h"
+#include "providers/body_reader.h"
+#include "providers/describe.h"
+#include "providers/redactor.h"
+
+namespace penstock {
+namespace {
+
+providers::Description describe(const std::string& provider, const std::string& body, const std::string& path = "/x") {
+  const config::Upstream upstream = fixtures::upstream("provider: " + provider);
+  providers::JsonScan scan;
+  scan.start(upstream.dialect.request_query);
+  for (const char& byte : body) scan.feed({&byte, 1});
+  providers::Description description;
+  providers::describe_model(upstream.dialect, path, description);
+  providers::describe_resource(upstream.dialect, path, description);
+  providers::describe_body(upstream.dialect, scan, description);
+  return description;
+}
+
+TEST(Describe, EachProviderEstimatesByItsOwnRule) {
+  const std::string body = R"({"messages":[")" + std::string(399, 'a') + R"("],"max_tokens":500,"model":"m"})";
+  EXPECT_EQ(describe("openai", body).cost.tokens, 500);
+  EXPECT_EQ(describe("anthropic", body).cost.tokens, 100);
+  EXPECT_EQ(describe("groq", body).cost.tokens, 600);
+}
+
+TEST(Describe, AnEncodedFileCostsLittle) {
+  EXPECT_LT(describe("openai", R"({"image":")" + std::string(200000, 'A') + "\"}").cost.tokens, 2000);
+}
+
+TEST(Describe, TheModelIsTheRequestsOwn) {
+  EXPECT_EQ(describe("openai", R"({"metadata":{"model":"no"},"text":"\"model\":\"no\"","model":"yes"})").model, "yes");
+  EXPECT_EQ(describe("gemini", "{}", "/v1beta/models/gemini-pro:generateContent").model, "gemini-pro");
+  EXPECT_EQ(describe("azure-openai", R"({"model":"no"})", "/openai/deployments/east/chat").model, "east");
+}
+
+TEST(Describe, ResourcesComeFromThePath) {
+  EXPECT_EQ(describe("github", "", "/search/issues").resource, "search");
+  EXPECT_EQ(describe("github", "", "/repos/a/search/issues").resource, "core");
+  EXPECT_EQ(describe("discord", "", "/v10/channels/12/messages/34").resource, "channels/12/messages");
+  EXPECT_EQ(describe("discord", "", "/v10/webhooks/12/its-token").resource, "webhooks/12");
+  EXPECT_EQ(describe("slack", "", "/chat.postMessage").resource, "chat.postMessage");
+}
+
+void expect_usage(const std::string& provider, bool is_stream, std::string_view body, double input, double output) {
+  const config::Upstream upstream = fixtures::upstream("provider: " + provider);
+  for (std::size_t split = 0; split < body.size(); split += 1 + body.size() / 500) {
+    providers::BodyReader reader;
+    reader.start(upstream.dialect, is_stream, {.usage = true});
+    reader.feed(body.substr(0, split));
+    reader.feed(body.substr(split));
+    reader.finish();
+    ASSERT_TRUE(reader.usage()) << split;
+    EXPECT_EQ(std::pair(reader.usage()->input, reader.usage()->output), std::pair(input, output)) << split;
+  }
+}
+
+TEST(Usage, IsReadFromJson) {
+  expect_usage("openai", false, R"({"text":"\"usage\"","usage":{"prompt_tokens":7,"completion_tokens":9}})", 7, 9);
+  expect_usage("gemini", false, R"({"usageMetadata":{"promptTokenCount":7,"candidatesTokenCount":9}})", 7, 0);
+}
+
+TEST(Usage, LaterEventsRestateTheTotal) {
+  expect_usage("anthropic", true,
+               "event: message_start\r\n"
+               R"(data: {"message":{"usage":{"input_tokens":5,"cache_creation_input_tokens":2,)"
+               R"("cache_read_input_tokens":900,"output_tokens":1}}})"
+               "\r\n\r\ndata: {\"usage\":{\"output_tokens\":15}}\r\n\r\n",
+               7, 15);
+}
+
+TEST(Usage, IsFoundAtTheEndOfAVeryLongEvent) {
+  expect_usage("openai", true,
+               "data: {\"usage\":null}\n\ndata: {\"response\":{\"text\":\"" + std::string(40000, 'a') +
+                   "\",\"usage\":{\"input_tokens\":7,\"output_tokens\":9}}}\n\n",
+               7, 9);
+}
+
+TEST(Redactor, NoSplitLetsASecretThroughOrChangesALength) {
+  const providers::Secrets secrets{"sk-sk-secret"};
+  const std::string_view text = "sk-sk-sk-secret, sk-sk-secre and sk-sk-secretsk-sk-secret sk-sk";
+  for (std::size_t first = 0; first < text.size(); ++first) {
+    for (std::size_t second = first; second < text.size(); ++second) {
+      providers::Redactor redactor;
+      redactor.start(secrets);
+      std::string out;
+      for (const auto piece : {text.substr(0, first), text.substr(first, second - first), text.substr(second)}) {
+        out += redactor.pass(piece);
+      }
+      out += redactor.finish();
+      ASSERT_THAT(out, testing::MatchesRegex(R"(sk-...\*{9}, sk-sk-secre and ...\*{9}...\*{9} sk-sk)"));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace penstock
