@@ -63,6 +63,25 @@ struct Surroundings {
   Seconds wall_offset = 0;  // wall clock minus monotonic clock
   Seconds round_trip = 0;
   double calls = 0;  // permitted so far, on any key
+  double earlier_calls = 0;  // those of them that no call sent now can overtake
+
+  // Calls sent this close together may arrive in either order.
+  static constexpr Seconds overtaking = 0.015;
+
+  void count_call(Seconds now) {
+    if (now - marked_at_ >= overtaking) {
+      earlier_calls = now - last_call_at_ >= overtaking ? calls : marked_calls_;
+      marked_calls_ = calls;
+      marked_at_ = now;
+    }
+    last_call_at_ = now;
+    ++calls;
+  }
+
+ private:
+  double marked_calls_ = 0;
+  Seconds marked_at_ = -never;
+  Seconds last_call_at_ = -never;
 };
 
 class Allowance;

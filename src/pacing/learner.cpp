@@ -66,7 +66,7 @@ void Learner::take(Seconds now, const Ask& ask, Hold& hold) {
   prober_.take(now, ask, careful(), hold);
   for (Meter& meter : meters_) meter.take(now, ask.cost);
   trim_log();
-  hold.serial = log_.push({now, ask.cost, Send::State::unwritten, surroundings_.calls});
+  hold.serial = log_.push({now, ask.cost, Send::State::unwritten, surroundings_.earlier_calls});
 }
 
 void Learner::trim_log() {
@@ -82,6 +82,9 @@ void Learner::trim_log() {
 void Learner::written(Seconds now, Hold& hold) {
   hold.stamp = now;
   if (!log_.holds(hold.serial)) return;
+  if (const Send& send = log_[hold.serial]; now - send.at > Meter::overtaking) {
+    for (Meter& meter : meters_) meter.written_late(send.at, now, send.cost);
+  }
   log_[hold.serial].at = now;
   log_[hold.serial].state = Send::State::unanswered;
 }

@@ -59,7 +59,7 @@ bool Matcher::try_permit(Seconds now, Lane& lane, Call& call, const Ask& ask) {
 
     if (!lane.pinned) cursor_ = *index + 1;
     call.key = &key;
-    ++pool_.surroundings.calls;
+    pool_.surroundings.count_call(now);
     for (const Stop& stop : stops_) {
       Hold& hold = call.holds.emplace_back();
       hold.gate = stop.gate;

@@ -11,7 +11,7 @@ constexpr Seconds reset_noise = 0.08;    // network jitter in a reset that is co
 constexpr Seconds unstated_window = 10;  // for a count with no reset; each reading corrects it
 constexpr double prior_calls = 2;        // the weight of the suspicion that accounts share an allowance
 constexpr double most_draw = 64;
-constexpr std::size_t history_entries = 512;
+
 
 }  // namespace
 
@@ -35,7 +35,11 @@ void Meter::observe(Seconds now, const Reading& reading, const SendLog& log, std
     if (surprised && refill_ == Refill::whole && send.at > anchor_.resets) counts_from_answer_ = true;
     seen.resets = (reading.absolute || counts_from_answer_ ? now : send.at) + *reading.reset;
     if (surprised && seen.resets < now) seen.resets = now + reading.grain / 4;
-    period_ = reading.window > 0 ? reading.window : std::max(period_, seen.resets - seen.at);
+    // If every earlier call still counts, the window is as old as the first of them.
+    const bool counts_all = anchor_.at == -never && limit_ - seen.remaining > static_cast<double>(serial - log.first());
+    const Seconds opened = counts_all && reading.grain < 1 ? log[log.first()].at : seen.at;
+    period_ = reading.window > 0 ? reading.window : std::max(period_, seen.resets - opened);
+    grain_ = reading.grain;
     fit_rate(seen, reading);
   } else {
     refill_ = Refill::continuous;
@@ -57,6 +61,7 @@ void Meter::observe(Seconds now, const Reading& reading, const SendLog& log, std
   }
   weigh_rivals(seen, log);
   if (reading.reset) classify_window(seen, reading, surprised);
+  if (reading.absolute) test_rounding(seen, surprised);
   if (seen.at < anchor_.resets || refill_ == Refill::sliding) {
     // The same reset, rounded up again: the earliest figure is the truest.
     const bool same_reset =
@@ -110,14 +115,48 @@ void Meter::classify_window(const Sighting& seen, const Reading& reading, bool r
   const double deficit = limit_ - seen.remaining;
   const Seconds moved = seen.resets - anchor_.resets;
   if (refill_ == Refill::sliding) {
-    if (deficit < sent_between(seen.at - period_ + reading.grain + 2 * margin, seen.at) / 2) refill_ = Refill::whole;
+    if (deficit < sent_between(seen.at - period_ + reading.grain + 2 * margin, seen.at - margin) / 2) refill_ = Refill::whole;
   } else if (refused && seen.at > anchor_.resets && moved > reset_noise && moved < period_ / 2) {
     refill_ = Refill::sliding;
   }
   // Every account that shares a window rushes it as it opens, before any answer can warn them.
-  const double own = sent_between(seen.resets - period_ - reading.grain - margin, seen.at + overtaking);
-  shared_ = rivals_ > 1 && (deficit > 2 + 1.25 * own || (shared_ && deficit < limit_ / 4));
-  if (shared_) draw_ = std::max(draw_, 1.1 * rivals_);
+  const double own = sent_between(seen.resets - period_ - reading.grain - margin, counted_to(seen));
+  if (rivals_ > 1 && deficit > 2 + 1.25 * own) shared_until_ = seen.resets + 8 * period_;
+}
+
+// A sliding window of 2 s whose reset is rounded up to a whole second looks like a fixed one of 3 s. One call, sent
+// when the first would have room, tells them apart.
+void Meter::test_rounding(const Sighting& seen, bool refused) {
+  if (rounding_ == Rounding::absent && grain_ >= 1) rounding_ = Rounding::untested;
+  if (!may_reopen_early()) return;
+  if (refused) {
+    rounding_ = Rounding::harmless;
+  } else if (anchor_.remaining < 1 && seen.at + margin < anchor_.resets && seen.resets > anchor_.resets + margin) {
+    rounding_ = Rounding::costly;
+  }
+}
+
+bool Meter::may_reopen_early() const {
+  constexpr Seconds worth_a_refusal = 30;
+  return refill_ == Refill::sliding && (rounding_ == Rounding::untested || rounding_ == Rounding::costly) &&
+         !is_shared() && period_ > 1.005 && period_ < worth_a_refusal;
+}
+
+Seconds Meter::span() const { return may_reopen_early() ? std::ceil(period_ - 0.005) - 1 : period_; }
+
+// No call sent before this still counted.
+Seconds Meter::counted_from(const Sighting& seen) const {
+  return std::max(seen.at, seen.resets - grain_ - margin) - span() - margin;
+}
+
+// No call sent after this was counted yet. An entry of the history is dated by its last call.
+Seconds Meter::counted_to(const Sighting& seen) const { return seen.at + overtaking + entry_span(); }
+
+// Our own calls may account for all that was used.
+bool Meter::is_alone(const Sighting& seen) const {
+  const double deficit = limit_ - seen.remaining;
+  return refill_ == Refill::sliding && deficit <= sent_between(counted_from(seen), counted_to(seen)) &&
+         deficit >= sent_between(counted_from(seen) + 2 * margin, seen.at - margin);
 }
 
 // Compares the level that our own calls would leave with the level that was seen.
@@ -135,6 +174,7 @@ void Meter::weigh_rivals(const Sighting& seen, const SendLog& log) {
     ++calls;
   }
   advance(level, seen.at);
+  if (is_alone(seen)) level.left = std::min(level.left, seen.remaining);
   // A bucket that is all but full hides what others draw.
   const bool may_have_filled =
       limit_ - from.remaining < rate_ * (seen.at - from.at + margin) + own / std::max(1.0, calls);
@@ -156,7 +196,7 @@ void Meter::weigh_rivals(const Sighting& seen, const SendLog& log) {
 
 void Meter::remember(Seconds at, double amount) {
   if (refill_ == Refill::continuous) return;
-  if (history_.empty() || at - newest_opened_ > period_ / history_entries * 2) {
+  if (history_.empty() || at - newest_opened_ > entry_span()) {
     newest_opened_ = at;
     history_.push({at, 0});
   }
@@ -183,9 +223,13 @@ double Meter::sent_between(Seconds from, Seconds to) const {
 Meter::Level Meter::level_at(const Sighting& seen) const {
   Level level{seen.remaining, seen.at, seen.resets + margin, 0, limit_ - seen.remaining, never, history_.end()};
   if (refill_ != Refill::sliding) return level;
-  for (; level.expired > history_.first() && history_[level.expired - 1].at + period_ > seen.at + overtaking;) {
+  const Seconds expired_by = is_alone(seen) ? counted_from(seen) : seen.at - span() + overtaking;
+  while (level.expired > history_.first() && history_[level.expired - 1].at > expired_by) {
     const Spend& spend = history_[--level.expired];
     if (spend.at <= seen.at) level.unexplained -= spend.amount;
+  }
+  if (is_alone(seen) && history_.holds(level.expired) && (rounding_ == Rounding::absent || may_reopen_early())) {
+    level.reopens = std::clamp(history_[level.expired].at + span() + margin, level.reopens - grain_, level.reopens);
   }
   level.unexplained_until = std::max(level.reopens, seen.at + period_ + margin);
   return level;
@@ -205,13 +249,13 @@ void Meter::advance(Level& level, Seconds to) const {
     level.reopens += period * (1 + std::floor((to + epsilon - level.reopens) / period));
   } else {
     const std::uint64_t unexpired = level.expired = std::max(level.expired, history_.first());
-    for (; history_.holds(level.expired) && history_[level.expired].at + period_ + margin <= to + epsilon;
+    for (; history_.holds(level.expired) && history_[level.expired].at + span() + margin <= to + epsilon;
          ++level.expired) {
       level.left += history_[level.expired].amount;
     }
     // Something came back at the reset, and one call will find out how much.
     const bool more_due =
-        history_.holds(level.expired) && history_[level.expired].at + period_ < level.reopens + margin;
+        history_.holds(level.expired) && history_[level.expired].at + span() < level.reopens + margin;
     if (level.at + epsilon < level.reopens && !more_due && level.expired == unexpired)
       level.left = std::max(level.left, 1.0);
     if (to + epsilon >= level.unexplained_until) level.left += std::max(0.0, std::exchange(level.unexplained, 0));
@@ -232,18 +276,30 @@ void Meter::replay(const SendLog& log) {
   level_ = level_at(anchor_);
   level_.sent_since = anchor_.serial + 1 < log.end() && log[log.end() - 1].state < Send::State::accepted;
   if (refill_ == Refill::continuous) level_.at += margin;
+  if (is_alone(anchor_)) {
+    // The history is then exact, where a reading cannot say which calls had just come or gone.
+    level_.left = limit_ - sent_between(counted_from(anchor_), never) -
+                  std::max(0.0, unseen_draw() - 1) * sent_between(anchor_.at, never);
+    level_.unexplained = 0;
+    return;
+  }
   for (std::uint64_t serial = anchor_.serial; serial-- > log.first() && anchor_.at - log[serial].at < overtaking;) {
     if (log[serial].state < Send::State::accepted) level_.left -= amount_of(log[serial].cost);
-    anchor_.pool_calls = std::min(anchor_.pool_calls, log[serial].pool_calls - rivals_);
+    
   }
   for (std::uint64_t serial = anchor_.serial + 1; serial < log.end(); ++serial) {
-    if (log[serial].state != Send::State::voided) spend(level_, log[serial].at, draw_ * amount_of(log[serial].cost));
+    if (log[serial].state != Send::State::voided) spend(level_, log[serial].at, unseen_draw() * amount_of(log[serial].cost));
   }
 }
 
 void Meter::take(Seconds now, const Cost& cost) {
-  spend(level_, now, draw_ * amount_of(cost));
+  spend(level_, now, unseen_draw() * amount_of(cost));
   level_.sent_since = true;
+  remember(now, amount_of(cost));
+}
+
+void Meter::written_late(Seconds taken, Seconds now, const Cost& cost) {
+  forget(taken, amount_of(cost));
   remember(now, amount_of(cost));
 }
 
@@ -260,7 +316,7 @@ Seconds Meter::reaches(const Level& level, double need) const {
   if (level.at + epsilon < level.reopens) return level.reopens;
   const Seconds unexplained = level.unexplained_until > level.at + epsilon ? level.unexplained_until : never;
   const std::uint64_t next = std::max(level.expired, history_.first());
-  return std::min(unexplained, (history_.holds(next) ? history_[next].at : level.at) + period_ + margin);
+  return std::min(unexplained, (history_.holds(next) ? history_[next].at : level.at) + span() + margin);
 }
 
 bool Meter::too_large(const Cost& cost) const {
@@ -275,14 +331,24 @@ Wait Meter::wait(Seconds now, const Ask& ask, double pool_calls) {
                            ? (std::max(0.0, draw_ - 1) + cushion_ + (unit_ == Unit::requests ? 0 : 0.25)) * amount
                            : 0;
   const double need = std::min(limit_, ask.need(amount, limit_) + std::min(spare, limit_ / 3));
-  if (shared_ && is_window() && level_.sent_since) {
+  const bool is_early = may_reopen_early() && now + epsilon >= level_.reopens && now < anchor_.resets + margin - epsilon;
+  if (is_early && rounding_ == Rounding::untested && (level_.sent_since || anchor_.remaining >= need)) {
+    return {anchor_.resets + margin, Reason::reported_limit};
+  }
+  if (is_shared()) {
     // Until its own next answer, all that the pool has sent may have come out of this allowance.
     const bool reopened = now >= anchor_.resets;
-    if (reopened && pool_calls_at_reset_ < anchor_.pool_calls) pool_calls_at_reset_ = last_pool_calls_;
+    if (reopened && reset_counted_ < anchor_.resets) {
+ pool_calls_at_reset_ = last_pool_calls_;
+ reset_counted_ = anchor_.resets;
+}
     const double left = reopened ? limit_ - (pool_calls - pool_calls_at_reset_) * amount
                                  : anchor_.remaining - (pool_calls - anchor_.pool_calls) * amount;
-    if (left < need && now < anchor_.resets + period_)
-      return {anchor_.resets + margin + (reopened ? period_ : 0), Reason::reported_limit};
+    // Keys that go on past its end draw on another, so one call may ask how things stand.
+    const bool may_ask = !level_.sent_since && left < -2 * rivals_ * amount;
+    if (left < need && !may_ask && now < anchor_.resets + period_) {
+      return {std::min(now + period_ / 16, anchor_.resets + margin + (reopened ? period_ : 0)), Reason::reported_limit};
+    }
   }
   if (now < anchor_.resets) last_pool_calls_ = pool_calls;
   if (level_.left + epsilon >= need) return {};

@@ -12,7 +12,7 @@ struct Send {
   Seconds at = 0;
   Cost cost;
   State state = State::unwritten;
-  double pool_calls = 0;  // sent on any key, up to and with this one
+  double pool_calls = 0;  // sent on any key, so long before this one that they arrived first
 };
 using SendLog = Ring<Send>;
 
@@ -28,6 +28,7 @@ class Meter {
   void observe(Seconds now, const Reading& reading, const SendLog& log, std::uint64_t serial, bool refused);
   void replay(const SendLog& log);
   void take(Seconds now, const Cost& cost);
+  void written_late(Seconds taken, Seconds now, const Cost& cost);
   void charge_output(Seconds now, double tokens);
 
   Wait wait(Seconds now, const Ask& ask, double pool_calls);
@@ -39,16 +40,20 @@ class Meter {
   // The reading accounts for the refusal of a call of this cost.
   static bool explains(const Reading& reading, const Cost& cost);
 
-  // Calls sent this close together may arrive in either order.
-  static constexpr Seconds overtaking = 0.015;
+  static constexpr Seconds overtaking = Surroundings::overtaking;
 
  private:
+  static constexpr std::size_t history_entries = 512;
+
   enum class Refill : std::uint8_t {
     unknown,     // the worst of both: nothing until the reset, and then only what a bucket would have
     continuous,  // a bucket
     sliding,     // a window; each call is taken to come back a period after it was sent
     whole,       // a window that was seen to come back all at once
   };
+
+  // Whether waiting for a reset that is given in whole seconds wastes time.
+  enum class Rounding : std::uint8_t { absent, untested, costly, harmless };
 
   struct Level {
     double left = 0;
@@ -71,6 +76,14 @@ class Meter {
 
   void classify(const Sighting& seen, const Reading& reading);
   void classify_window(const Sighting& seen, const Reading& reading, bool refused);
+  void test_rounding(const Sighting& seen, bool refused);
+  bool may_reopen_early() const;
+  // How long a call counts in a sliding window.
+  Seconds span() const;
+  Seconds counted_from(const Sighting& seen) const;
+  Seconds counted_to(const Sighting& seen) const;
+  Seconds entry_span() const { return 2 * period_ / history_entries; }
+  bool is_alone(const Sighting& seen) const;
   void weigh_rivals(const Sighting& seen, const SendLog& log);
   void fit_rate(const Sighting& seen, const Reading& reading);
   void remember(Seconds at, double amount);
@@ -82,6 +95,9 @@ class Meter {
   Seconds reaches(const Level& level, double need) const;
   double amount_of(const Cost& cost) const { return std::min(cost.in(unit_), limit_); }
   bool is_window() const { return refill_ == Refill::sliding || refill_ == Refill::whole; }
+  bool is_shared() const { return is_window() && anchor_.at < shared_until_; }
+  // The pool's own calls on a shared window are counted one by one.
+  double unseen_draw() const { return is_shared() ? std::max(1.0, draw_ / rivals_ / 1.25) : draw_; }
   bool too_large(const Cost& cost) const;
 
   std::uint64_t name_;
@@ -90,8 +106,10 @@ class Meter {
   double limit_ = 0;
   bool limit_stated_ = false;
   Seconds period_ = 0;
+  Seconds grain_ = 0;
   double rate_ = 0;
   bool counts_from_answer_ = false;
+  Rounding rounding_ = Rounding::absent;
 
   Sighting anchor_;
   Sighting reference_;  // an earlier sighting, to see whether the reset moves
@@ -102,9 +120,10 @@ class Meter {
   // What the provider deducts for each unit that is sent: above 1 when others draw on the allowance too.
   double draw_ = 1;
   double rivals_;
-  bool shared_ = false;
+  Seconds shared_until_ = -never;
   double last_pool_calls_ = 0;
   double pool_calls_at_reset_ = 0;
+  Seconds reset_counted_ = -never;
   Sighting weighed_;
   double deducted_ = 0;
   double sent_ = 0;

@@ -38,6 +38,10 @@ Wait Prober::wait(Seconds now, const Ask& ask, bool careful) {
     wait = {paused_until_, mode_ == Mode::slots ? Reason::learned_concurrency : Reason::learned_rate};
     if (mode_ == Mode::rate) wait.extend({rate_.opens_at(ask.reserve), Reason::learned_rate});
     if (mode_ == Mode::slots) {
+      // If it is the rate after all, filling a wider window at once would draw a windowful of refusals.
+      if (in_flight_ < controller_->window()) {
+        wait.extend({ramp_.opens_at(in_flight_, doubling(true)), Reason::learned_concurrency});
+      }
       wait.extend({spaced_until_, Reason::learned_concurrency});
       const bool may_probe = in_flight_ == controller_->window() || successes_since_cut_ == 0;
       if (in_flight_ >= controller_->window()) {
@@ -58,7 +62,7 @@ void Prober::take(Seconds now, const Ask& ask, bool careful, Hold& hold) {
   sample_concurrency(now);
   rate_.take(here, ask.reserve, std::max(lag_, 1e-3));
 
-  if (mode_ == Mode::ramp) ramp_.take(now, in_flight_, doubling(careful));
+  if (mode_ != Mode::rate) ramp_.take(now, in_flight_, doubling(careful || mode_ == Mode::slots));
   if (mode_ == Mode::slots) {
     if (spaced_calls_-- > 0) spaced_until_ = now + spacing_;
     if (in_flight_ >= controller_->window()) timed_probe_at_ = now + settling_time();
@@ -110,7 +114,7 @@ bool Prober::blame_slots(double held) {
   const bool same_ceiling = std::abs(held - last_held_) <= std::floor((held + 38) / 50) && proven_[0] <= held;
   const bool lasting = std::max(proven_[0], proven_[1]) >= 0.75 * held;
   if (successes_since_cut_ > 0) surprises_ = same_ceiling && lasting ? surprises_ + (held == last_held_ ? 1 : 0.5) : 0;
-  return surprises_ >= (held >= 4 ? 2 : 4);
+  return surprises_ >= (held >= 4 ? 2 : 4) + 2 * reversals_;
 }
 
 void Prober::conclude(Seconds now) {
@@ -119,6 +123,7 @@ void Prober::conclude(Seconds now) {
   const Seconds rate_pause = rate_.on_refusal(burst_.last, std::max(lag_, 1e-3), burst_.imposed_pause);
   const Mode before = std::exchange(mode_, blame_slots(held) ? Mode::slots : Mode::rate);
   if (mode_ != before) surprises_ = 0;
+  if (before == Mode::slots && mode_ == Mode::rate) reversals_ = std::min(reversals_ + 0.5, 2.0);
 
   if (mode_ == Mode::rate) {
     paused_until_ = burst_.last.at + rate_pause;
@@ -138,6 +143,7 @@ void Prober::conclude(Seconds now) {
       controller_->on_pushback(held);
     }
     timed_probe_at_ = now + timed_probe_gap_;
+    ramp_.restart(now, controller_->window());
     // If it was the rate after all, refilling the window at once would draw a windowful of refusals.
     spaced_calls_ = before == Mode::slots && surprises_ < 1 ? 0 : controller_->window();
     spacing_ = 1 / rate_.rate();

@@ -65,6 +65,7 @@ class Prober {
   Seconds paused_until_ = -never;
   double successes_since_cut_ = 0;
   double last_held_ = 0;
+  double reversals_ = 0;  // each false blame of the slots calls for more evidence next time
   double surprises_ = 0;  // recent refusals that the present mode did not expect
 
   // The most calls that the provider was seen to work on at once, in each of the last spans between cuts.
