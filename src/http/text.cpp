@@ -5,25 +5,26 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <bit>
 
 namespace penstock::http {
 namespace {
 
 struct TimeUnit {
+  std::string_view symbol;
   std::string_view names;
   double seconds;
 };
 
-constexpr std::array<TimeUnit, 9> time_units{{
-    {"s,sec,secs,second,seconds", 1},
-    {"ms,msec,millisecond,milliseconds", 1e-3},
-    {"m,min,mins,minute,minutes", 60},
-    {"h,hr,hrs,hour,hours", 3600},
-    {"d,day,days", 86400},
-    {"w,week,weeks", 7 * 86400},
-    {"us", 1e-6},
-    {"µs", 1e-6},
-    {"ns", 1e-9},
+constexpr std::array<TimeUnit, 8> time_units{{
+    {"s", "sec,secs,second,seconds", 1},
+    {"ms", "msec,millisecond,milliseconds", 1e-3},
+    {"m", "min,mins,minute,minutes", 60},
+    {"h", "hr,hrs,hour,hours", 3600},
+    {"d", "day,days", 86400},
+    {"w", "week,weeks", 7 * 86400},
+    {"us", "µs", 1e-6},
+    {"ns", "nsec", 1e-9},
 }};
 
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -58,6 +59,24 @@ void Buffer::drop_front(std::size_t count) {
   if (size_ > 0) std::memmove(data_.get(), data_.get() + count, size_);
 }
 
+// Tests sixteen places at once for the word's first and last bytes. memmem builds a table on every call.
+std::size_t find(std::string_view text, std::string_view word) {
+  using Block [[gnu::vector_size(16)]] = char;
+  const std::size_t last = word.size() - 1;
+  std::size_t at = 0;
+  for (; at + last + sizeof(Block) <= text.size(); at += sizeof(Block)) {
+    Block firsts;
+    Block lasts;
+    std::memcpy(&firsts, text.data() + at, sizeof(Block));
+    std::memcpy(&lasts, text.data() + at + last, sizeof(Block));
+    const auto hits = std::bit_cast<std::array<std::uint64_t, 2>>((firsts == word.front()) & (lasts == word.back()));
+    if ((hits[0] | hits[1]) == 0) continue;
+    const std::size_t found = text.substr(at, sizeof(Block) + last).find(word);
+    if (found != std::string_view::npos) return at + found;
+  }
+  return text.find(word, at);
+}
+
 std::string lower(std::string_view text) {
   std::string result(text);
   std::ranges::transform(result, result.begin(), to_lower);
@@ -84,8 +103,11 @@ std::optional<double> parse_duration(std::string_view text) {
   while (!text.empty()) {
     const auto count = parse_number(take_while(text, true));
     const std::string_view name = trim(take_while(text, false));
-    const auto* const unit =
-        std::ranges::find_if(time_units, [&](const TimeUnit& each) { return list_has(each.names, name); });
+    const auto* unit =
+        std::ranges::find_if(time_units, [&](const TimeUnit& each) { return each.symbol == name; });
+    if (unit == time_units.end()) {
+      unit = std::ranges::find_if(time_units, [&](const TimeUnit& each) { return iequals(each.symbol, name) || list_has(each.names, name); });
+    }
     if (!count || unit == time_units.end()) return std::nullopt;
     seconds += *count * unit->seconds;
   }

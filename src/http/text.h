@@ -82,6 +82,9 @@ constexpr bool list_has(std::string_view list, std::string_view token) {
   return false;
 }
 
+// `text.find(word)` for a word of two bytes or more, several times faster on prose and JSON.
+std::size_t find(std::string_view text, std::string_view word);
+
 std::string lower(std::string_view text);
 // A finite decimal that is not negative and fills all of `text`.
 std::optional<double> parse_number(std::string_view text);

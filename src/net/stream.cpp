@@ -11,6 +11,8 @@
 #include <cstring>
 #include <system_error>
 #include <utility>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace penstock::net {
 
@@ -66,6 +68,7 @@ bool Stream::shake_hands() {
   const int result = SSL_do_handshake(tls_.get());
   after_tls(result);
   plaintext_pending_ = result == 1 && SSL_has_pending(tls_.get()) == 1;
+  if (result == 1) forget_chains(tls_.get());
   return result == 1;
 }
 
@@ -74,13 +77,14 @@ void Stream::on_input() {
   handler_->on_readable(*this);
 }
 
+// libc's own wrappers make every call a cancellation point, at two atomic operations each.
 // TCP_INQ has the kernel say whether more input, or the end, is waiting. That saves the read that would find nothing.
 std::size_t Stream::receive(std::span<char> space) {
   if (!readable_ || socket_end_ != End::none) return 0;
   iovec part{space.data(), space.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control;
   msghdr message{nullptr, 0, &part, 1, control.data(), control.size(), 0};
-  const ssize_t count = ::recvmsg(descriptor(), &message, MSG_DONTWAIT);
+  const ssize_t count = ::syscall(SYS_recvmsg, descriptor(), &message, MSG_DONTWAIT);
   if (count > 0) {
     int waiting = 1;
     const cmsghdr* hint = CMSG_FIRSTHDR(&message);
@@ -107,6 +111,8 @@ std::size_t Stream::decrypt(std::span<char> space) {
     plaintext_pending_ = result == 1 && SSL_has_pending(tls_.get()) == 1;
     after_tls(result);
     if (result != 1) break;
+    // Reading a session ticket leaves a write buffer behind. Older OpenSSL may only free it between records.
+    if (!plaintext_pending_) SSL_free_buffers(tls_.get());
   }
   return filled;
 }
@@ -181,7 +187,7 @@ std::size_t Stream::send_now(std::string_view first, std::string_view second) {
       {{const_cast<char*>(first.data()), first.size()}, {const_cast<char*>(second.data()), second.size()}}};
   const msghdr message{nullptr, 0, parts.data(), parts.size(), nullptr, 0, 0};
   constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
-  const ssize_t count = second.empty() ? ::send(descriptor(), first.data(), first.size(), flags)
+  const ssize_t count = second.empty() ? ::syscall(SYS_sendto, descriptor(), first.data(), first.size(), flags, nullptr, 0)
                                        : ::sendmsg(descriptor(), &message, flags);
   if (count >= 0) {
     bytes_sent_ += static_cast<std::uint64_t>(count);

@@ -58,6 +58,12 @@ void TlsDeleter::operator()(SSL* session) const { SSL_free(session); }
 void TlsDeleter::operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
 void TlsDeleter::operator()(SSL_SESSION* ticket) const { SSL_SESSION_free(ticket); }
 
+void forget_chains(SSL* session) {
+  for (auto* chain : {SSL_get_peer_cert_chain(session), SSL_get0_verified_chain(session)}) {
+    while (X509* certificate = sk_X509_pop(chain)) X509_free(certificate);
+  }
+}
+
 std::string tls_error(SSL* session) {
   const long verdict = SSL_get_verify_result(session);
   return verdict == X509_V_OK ? last_error()

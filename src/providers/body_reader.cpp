@@ -12,8 +12,8 @@ constexpr std::string_view data_field = "data:";
 
 // Streams repeat `"usage":null` in every event, which is no reason to parse them.
 bool mentions(std::string_view text, std::string_view word) {
-  while (const auto* found = static_cast<const char*>(memmem(text.data(), text.size(), word.data(), word.size()))) {
-    text.remove_prefix(static_cast<std::size_t>(found - text.data()) + word.size());
+  for (std::size_t at = 0; (at = http::find(text, word)) != std::string_view::npos;) {
+    text.remove_prefix(at + word.size());
     if (!text.starts_with("\":null") && !text.starts_with("\": null")) return true;
   }
   return false;

@@ -1,17 +1,12 @@
 #include "providers/redactor.h"
 
 #include <algorithm>
-#include <cstring>
+#include "http/text.h"
 
 namespace penstock::providers {
 namespace {
 
 constexpr std::size_t harmless_prefix = 3;
-
-std::size_t find(std::string_view text, std::string_view secret) {
-  const auto* found = static_cast<const char*>(memmem(text.data(), text.size(), secret.data(), secret.size()));
-  return found == nullptr ? std::string_view::npos : static_cast<std::size_t>(found - text.data());
-}
 
 }  // namespace
 
@@ -19,7 +14,7 @@ bool redact(std::span<char> text, const Secrets& secrets) {
   bool found = false;
   for (const std::string& secret : secrets) {
     for (std::span<char> rest = text; !rest.empty();) {
-      const std::size_t at = find({rest.data(), rest.size()}, secret);
+      const std::size_t at = http::find({rest.data(), rest.size()}, secret);
       if (at == std::string_view::npos) break;
       std::ranges::fill(rest.subspan(at, secret.size()), '*');
       rest = rest.subspan(at + secret.size());
@@ -48,7 +43,7 @@ std::size_t Redactor::open_ending(std::string_view text) const {
 }
 
 std::string_view Redactor::pass(std::string_view piece) {
-  const auto is_in_piece = [&](const std::string& secret) { return find(piece, secret) != std::string_view::npos; };
+  const auto is_in_piece = [&](const std::string& secret) { return http::find(piece, secret) != std::string_view::npos; };
   std::string_view text = piece;
   if (!tail_.empty() || std::ranges::any_of(*secrets_, is_in_piece)) {
     scratch_.assign(tail_).append(piece);

@@ -3,6 +3,7 @@
 #include "http/parser.h"
 #include "http/url.h"
 #include "providers/calendar.h"
+#include <random>
 
 namespace penstock {
 namespace {
@@ -54,6 +55,20 @@ TEST(Duration, IsReadAsPeopleAndProvidersWriteIt) {
   }
   for (const char* text : {"", "5", "-1s", "s", "1e3s", "1..2s", "1 fortnight", "nan"}) {
     EXPECT_FALSE(http::parse_duration(text)) << text;
+  }
+}
+
+TEST(Find, AgreesWithTheStandardLibrary) {
+  std::minstd_rand random(1);
+  const auto letters = [&](std::size_t count) {
+    std::string text(count, 'a');
+    for (char& letter : text) letter = "ab\xff"[random() % 3];
+    return text;
+  };
+  for (int round = 0; round < 20000; ++round) {
+    const std::string text = letters(random() % 100);
+    const std::string word = letters(2 + random() % 5);
+    ASSERT_EQ(http::find(text, word), text.find(word));
   }
 }
 
