@@ -49,6 +49,10 @@ class Scrape {
     add(queue_depth_, {name}, static_cast<double>(report.queued));
     add(in_flight_, {name}, report.in_flight);
     add(window_, {name}, report.window);
+    if (report.replicas > 0) {
+      add(store_up_, {name}, report.apart ? 0 : 1);
+      add(replicas_, {name}, report.replicas);
+    }
     add_gauges(name, "", report.gauges);
     // With thousands of keys, series that only say "no" would be most of the scrape.
     const bool is_small = report.keys.size() <= 100;
@@ -124,6 +128,9 @@ class Scrape {
   MetricFamily& key_state_ = family("penstock_key_state", "1 for the state that the key is in.", MetricType::Gauge);
   MetricFamily& remaining_ =
       family("penstock_quota_remaining", "What is left of each stated or learned limit.", MetricType::Gauge);
+  MetricFamily& store_up_ =
+      family("penstock_store_up", "0 while this replica lives on its share, without the shared store.", MetricType::Gauge);
+  MetricFamily& replicas_ = family("penstock_replicas", "Replicas that the shared store knows.", MetricType::Gauge);
   MetricFamily& size_ =
       family("penstock_quota_size", "What each stated or learned limit holds when full.", MetricType::Gauge);
 };

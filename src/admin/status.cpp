@@ -86,6 +86,7 @@ json::object upstream_status(const proxy::Server& server, const proxy::Route& ro
           {"base_url", server.base_url(route)},
           {"summary", summary_of(report)},
           {"paused", report.paused},
+          {"replicas", number(std::max(1.0, report.replicas))},
           {"queued", report.queued},
           {"in_flight", number(report.in_flight)},
           {"window", number(report.window)},
@@ -107,6 +108,12 @@ std::string status_json(const proxy::Server& server, const Vitals& vitals) {
     warnings.emplace_back("The last reload failed, so the old settings hold: " + vitals.reload_error);
   if (const std::string failure = server.state_failure(); !failure.empty())
     warnings.emplace_back("Usage cannot be saved: " + failure);
+  for (const proxy::Route& route : server.routes().all) {
+    const std::string failure = route.upstream->store_failure();
+    if (failure.empty()) continue;
+    warnings.emplace_back(fmt::format("The shared store (Redis) is unreachable or being rejoined, so {} keeps to its last share: {}",
+                                      route.upstream->name(), failure));
+  }
   return json::serialize(json::object{{"version", PENSTOCK_VERSION},
                                       {"time", http::format_timestamp(net::wall_clock(), 3)},
                                       {"uptime_seconds", number(net::monotonic_clock() - vitals.started_at)},

@@ -17,7 +17,6 @@ std::string default_state(const Environment& environment) {
 
 std::string read_state(const Node& node, const Environment& environment) {
   if (!node) return default_state(environment);
-  if (node.text().find("://") != std::string::npos) node.fail("`state` must be the path of a file, or `none`");
   return http::iequals(node.text(), "none") ? "" : node.path().string();
 }
 
@@ -59,7 +58,8 @@ void read_process(const Node& root, Settings& settings) {
   settings.client_head_timeout = connections["head_timeout"].duration(settings.client_head_timeout);
   settings.client_idle_timeout = connections["idle_timeout"].duration(settings.client_idle_timeout);
   settings.threads = static_cast<unsigned>(root["threads"].whole(0, 1, 256));
-  settings.state = read_state(root["state"], root.source().environment);
+  settings.store = read_store(root["state"]);
+  if (!settings.store) settings.state = read_state(root["state"], root.source().environment);
   const Node& log = root["log"].allow({"format", "access"});
   settings.log = {log["format"].choice({"text", "json"}, 0) == 1, log["access"].flag(false)};
 }

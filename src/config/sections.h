@@ -19,6 +19,8 @@ std::vector<pacing::Limit> read_limits(const Node& node);
 providers::PeriodEnd read_calendar(const Node& node);
 std::vector<Key> read_keys(const Node& upstream);
 providers::Dialect read_dialect(const Node& upstream);
+// Nothing if `state` names a file.
+std::optional<Store> read_store(const Node& node);
 Upstream read_upstream(const Node& node);
 
 // A built-in preset, parsed.

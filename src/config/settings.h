@@ -81,6 +81,23 @@ struct Client {
   std::vector<std::string> upstreams;  // empty: all
 };
 
+// A Redis or Valkey server that replicas share.
+struct Store {
+  std::vector<Address> addresses;  // of a server, of some of a cluster's nodes, or of Sentinels
+  std::string master;              // its name, if they are Sentinels
+  std::string database = "0";
+  std::string user;
+  std::string password;
+  std::string sentinel_password;
+  bool is_secure = false;
+  std::string trusted;
+  Identity client_tls;
+  Seconds grace = 10;      // how long a silent replica's leases and shares are kept for it
+  bool is_strict = false;  // a replica that cannot reach the store stops when that is over
+
+  bool operator==(const Store&) const = default;
+};
+
 struct Log {
   bool json = false;
   bool access = false;
@@ -105,7 +122,8 @@ struct Settings {
   Seconds client_idle_timeout = 900;
   std::size_t max_connections = 100000;
   unsigned threads = 0;  // 0: as the machine allows
-  std::string state;     // empty: nothing is kept
+  std::string state;     // the path of a file; empty: none
+  std::optional<Store> store;
   Log log;
   bool allow_anonymous = false;
   std::vector<std::string> hosts;

@@ -69,8 +69,15 @@ void Allowance::finished(Seconds now, Hold& hold, bool sent, const std::optional
     charge(now, {now, excess}, nullptr);
     drawn += excess;
   } else {
+    last_refund = used(now);
     refund(now, hold, -excess);
+    last_refund -= used(now);
   }
+}
+
+void Allowance::assume(Seconds now, const std::vector<Spend>& spends) {
+  restart(now, spends.empty() ? Spend{now} : spends.front());
+  for (std::size_t index = 1; index < spends.size(); ++index) charge(now, spends[index], nullptr);
 }
 
 void Allowance::describe(Seconds now, std::vector<Gauge>& out) {

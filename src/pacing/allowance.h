@@ -14,6 +14,9 @@ struct Spend {
   double amount = 0;
 };
 
+// Time zones span 26 hours, so by then the provider's month has turned too, wherever it keeps its calendar.
+inline constexpr Seconds zone_spread = 26 * 3600;
+
 // The gate behind a stated limit.
 //
 // A provider counts a call when it arrives, which is somewhat after it is written. So a permit is "in transit",
@@ -38,6 +41,9 @@ class Allowance : public Gate {
   // What has been written, oldest first, in a form that `charge` takes back.
   std::vector<Spend> spends(Seconds now);
   virtual void charge(Seconds now, Spend spend, Hold* hold) = 0;
+  // Takes these in place of all that has been written.
+  void assume(Seconds now, const std::vector<Spend>& spends);
+  virtual Seconds margin() const = 0;
   double size() const { return limit_->kind == Limit::Kind::bucket ? limit_->burst : limit_->amount; }
   double in_transit() const { return in_transit_; }
   double available(Seconds now) { return size() - used(now) - in_transit_; }
@@ -53,18 +59,22 @@ class Allowance : public Gate {
   double drawn = 0;          // ever; refunds do not lower it
   double drawn_on_disk = 0;  // how far `drawn` may go before the state file must hear of it
   bool unsaved = false;
+  double last_refund = 0;  // what the last call to finish got back
+  GateRef lease;           // if replicas share it
 
  protected:
   explicit Allowance(std::shared_ptr<const Limit> limit) : limit_(std::move(limit)) {}
 
   virtual double used(Seconds now) = 0;
+  // Keeps only `first`.
+  virtual void restart(Seconds now, Spend first) = 0;
   // When `used` will have fallen to `level`.
   virtual Seconds free_at(Seconds now, double level) = 0;
   // An upper bound on what comes back from now until `by`.
   virtual double refill(Seconds now, Seconds by) = 0;
   virtual void refund(Seconds now, const Hold& hold, double amount) = 0;
   virtual void list(Seconds now, std::vector<Spend>& out) = 0;
-  virtual Seconds margin() const = 0;
+  
 
   // On a busy machine, calls were seen to be counted up to 34 ms after they were written.
   static constexpr Seconds usual_margin = 0.05;

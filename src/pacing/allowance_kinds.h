@@ -21,6 +21,7 @@ class Bucket final : public Allowance {
   };
 
   double used(Seconds now) override;
+  void restart(Seconds now, Spend first) override;
   Seconds free_at(Seconds now, double level) override;
   double refill(Seconds now, Seconds by) override { return rate_ * (by - now); }
   void refund(Seconds now, const Hold& hold, double amount) override;
@@ -45,6 +46,7 @@ class SlidingWindow final : public Allowance {
 
  private:
   double used(Seconds now) override;
+  void restart(Seconds now, Spend first) override;
   Seconds free_at(Seconds now, double level) override;
   double refill(Seconds now, Seconds by) override;
   void refund(Seconds now, const Hold& hold, double amount) override;
@@ -75,6 +77,7 @@ class CalendarQuota final : public Allowance {
   };
 
   double used(Seconds now) override;
+  void restart(Seconds now, Spend first) override;
   Seconds free_at(Seconds now, double level) override;
   double refill(Seconds now, Seconds by) override;
   void refund(Seconds now, const Hold& hold, double amount) override;
@@ -103,6 +106,7 @@ class Slots final : public Allowance {
 
  private:
   double used(Seconds /*now*/) override { return held_; }
+  void restart(Seconds /*now*/, Spend /*first*/) override {}
   Seconds free_at(Seconds /*now*/, double /*level*/) override { return never; }
   double refill(Seconds /*now*/, Seconds /*by*/) override { return unlimited; }
   void refund(Seconds /*now*/, const Hold& /*hold*/, double /*amount*/) override {}

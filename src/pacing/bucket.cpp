@@ -23,6 +23,12 @@ double Bucket::used(Seconds now) { return debt_ > 0 ? std::max(0.0, debt_ - rate
 
 Seconds Bucket::free_at(Seconds now, double level) { return std::max(now, debt_at_ + (debt_ - level) / rate_); }
 
+void Bucket::restart(Seconds now, Spend first) {
+  debt_ = first.amount;
+  debt_at_ = first.at;
+  charge(now, {first.at, 0}, nullptr);  // notes the level, for refunds
+}
+
 void Bucket::charge(Seconds /*now*/, Spend spend, Hold* hold) {
   if (spend.at > debt_at_ || debt_ == 0) {
     debt_ = used(spend.at);

@@ -5,8 +5,6 @@
 namespace penstock::pacing {
 namespace {
 
-// Time zones span 26 hours, so by then the provider's month has turned too, wherever it keeps its calendar.
-constexpr Seconds zone_spread = 26 * 3600;
 constexpr std::uint64_t in_company = 0;
 
 }  // namespace
@@ -49,6 +47,12 @@ void CalendarQuota::retune(Seconds now, std::shared_ptr<const Limit> limit) {
   used(now);
   Allowance::retune(now, std::move(limit));
   current_.end = std::max(previous_.end, this->limit().period_end(now + surroundings_.wall_offset));
+}
+
+void CalendarQuota::restart(Seconds now, Spend first) {
+  used(now);
+  current_.used = first.amount;
+  doubted_ = 0;
 }
 
 void CalendarQuota::charge(Seconds now, Spend spend, Hold* hold) {

@@ -123,6 +123,8 @@ class Gate : public Counted<Gate> {
 
   // Forgetting the gate now would break no promise.
   virtual bool idle(Seconds now) = 0;
+  // Adds what other replicas should hear of.
+  virtual void teach(std::vector<Lesson>& /*out*/) {}
   virtual Allowance* as_allowance() { return nullptr; }
   virtual Standing* as_standing() { return nullptr; }
   virtual void describe(Seconds /*now*/, std::vector<Gauge>& /*out*/) {}

@@ -49,7 +49,8 @@ void Journal::note_charges(Seconds now, const Call& call) {
 }
 
 void Journal::note(Standing& standing) {
-  if (pool_.policy().durable) standings_.emplace_back(&standing);
+  const bool is_kept = pool_.policy().durable || pool_.policy().shared;
+  if (is_kept && (standings_.empty() || standings_.back() != &standing)) standings_.emplace_back(&standing);
 }
 
 void Journal::note_moves(const std::vector<boost::intrusive_ptr<Allowance>>& moved) {

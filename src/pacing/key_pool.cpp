@@ -180,6 +180,7 @@ Allowance* KeyPool::partition_gate(const Rule& rule, const Subject::Name& name, 
   gate->partition = name.text;
   gate->rule = rule.id;
   gate->family = rule.family;
+  if (policy_.shared) gate->lease = new Lease(*gate, lease_terms);
   gates.emplace(id, gate);
   return gate.get();
 }
@@ -191,6 +192,24 @@ Standing& KeyPool::standing_by_id(std::uint64_t id, bool on_trial) {
     gate->id = id;
   }
   return static_cast<Standing&>(*gate);
+}
+
+Standing& KeyPool::adopt_standing(std::uint64_t id, Seconds until) {
+  if (auto* known = find<Standing>(id); known != nullptr && known->use_count() > 1) return *known;
+  Standing& standing = standing_by_id(id);
+  service_partitions_cool_until_ = std::max(service_partitions_cool_until_, until);
+  for (const auto& [learner_id, gate] : gates) {
+    if (mix(learner_id, standing_tag) == id) static_cast<Learner&>(*gate).standing = &standing;
+  }
+  return standing;
+}
+
+void KeyPool::adopt_lesson(Seconds now, Lesson lesson) {
+  auto* learner = find<Learner>(lesson.learner);
+  if (lesson.lasts <= 0) return;
+  if (learner == nullptr && heard_.size() < most_partition_gates) heard_[lesson.learner] = lesson;
+  // One that is busy will meet the limit for itself, and know its own part of it better.
+  if (learner != nullptr && now > learner->last_used + 1) learner->adopt(lesson);
 }
 
 Learner::Setup KeyPool::setup_for(const Group& group) const {
@@ -216,6 +235,7 @@ Learner* KeyPool::learner_for(Group& group, const Subject& subject, Lookup looku
     learner->partition = name.text;
     learner->standing = standing;
     gates.emplace(id, learner);
+    if (const auto lesson = heard_.extract(id)) learner->adopt(lesson.mapped());
   }
   if (name.hash == 0) group.learner = learner;
   return learner;
@@ -244,6 +264,7 @@ void KeyPool::rule_stops(std::vector<Rule>& rules, KeyRange keys, const Subject&
     if ((rule.match_bit & subject.matches) != rule.match_bit) continue;
     if (rule.limit->by == By::nothing) {
       out.push_back({rule.gate.get(), keys, rule.match_bit == 0});
+      if (rule.gate->lease && lookup == Lookup::make) out.push_back({rule.gate->lease.get(), keys, rule.match_bit == 0});
       continue;
     }
     // Calls that name no model or resource share a partition, which leaves the rule's own gate blank.
@@ -251,6 +272,7 @@ void KeyPool::rule_stops(std::vector<Rule>& rules, KeyRange keys, const Subject&
     const Subject::Name& name = subject.by(rule.limit->by);
     Allowance* gate = partition_gate(rule, name.hash == 0 ? unnamed : name, lookup);
     out.push_back({gate != nullptr ? gate : rule.gate.get(), keys, false});
+    if (lookup == Lookup::make && gate->lease) out.push_back({gate->lease.get(), keys, false});
   }
 }
 

@@ -10,6 +10,7 @@
 #include "pacing/policy.h"
 #include "pacing/service_window.h"
 #include "pacing/standing.h"
+#include "pacing/lease.h"
 
 namespace penstock::pacing {
 
@@ -90,6 +91,9 @@ class KeyPool {
   // The gate of the rule with this id or, failing that, of a rule of its family that is new.
   Allowance* allowance_for(std::uint64_t rule, std::uint64_t family, const std::string& partition);
 
+  // From another replica. It does not say whose standing it is, so all who might own it look.
+  Standing& adopt_standing(std::uint64_t id, Seconds until);
+  void adopt_lesson(Seconds now, Lesson lesson);
   // Forgets what can be forgotten, and says whether there is room for more gates.
   bool make_room(Seconds now);
   // These were in use when room ran out, so they are still served.
@@ -100,9 +104,12 @@ class KeyPool {
   // Stands for the upstream as a whole in a Resting.
   KeyRange service() const { return {size(), size() + 1}; }
   KeyRange range_of(std::uint64_t key_or_account) const;
+  const std::unordered_map<std::uint64_t, Rule>& rules() const { return rules_; }
   bool enforces(std::uint64_t rule) const { return rules_.contains(rule); }
 
   Surroundings surroundings;
+  LeaseTerms lease_terms;
+  std::vector<Lesson> lessons;  // for other replicas
   std::vector<boost::intrusive_ptr<Key>> keys;
   std::vector<Group> groups;
   std::vector<Rule> service_rules;
@@ -134,6 +141,7 @@ class KeyPool {
   std::unordered_map<std::uint64_t, Rule> rules_;
   std::unordered_map<std::uint64_t, std::uint64_t> new_rule_of_family_;
   std::unordered_map<std::uint64_t, KeyRange> ranges_;
+  std::unordered_map<std::uint64_t, Lesson> heard_;  // for learners that do not exist yet
   double accounts_ = 1;
   Seconds service_partitions_cool_until_ = -never;
   std::size_t fixed_gates_ = 0;

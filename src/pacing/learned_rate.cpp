@@ -37,6 +37,11 @@ void LearnedRate::resume(Mark here) {
   refusals_[0] = here;
 }
 
+void LearnedRate::start_from(double rate) {
+  rate_ = base_ = rate;
+  steps_ = 2 * plateau;
+}
+
 // For a bucket any span between refusals gives the rate, and the shortest follows a change soonest.
 double LearnedRate::recent_estimate(Mark here) const {
   for (std::size_t age = 0; age < known_; ++age) {

@@ -22,6 +22,8 @@ class LearnedRate {
   void resume(Mark here);
   // Returns how long to pause.
   Seconds on_refusal(Mark here, Seconds lag, Seconds imposed_pause);
+  // A guess from elsewhere, so it grows at once.
+  void start_from(double rate);
   void forget() { rate_ = 0; }
 
   Seconds opens_at(double reserve) const { return reserve > 0 ? std::max(next_at_, next_low_at_) : next_at_; }

@@ -29,6 +29,8 @@ class Learner final : public Gate {
   bool idle(Seconds /*now*/) override { return true; }
   void describe(Seconds now, std::vector<Gauge>& out) override;
 
+  void teach(std::vector<Lesson>& out) override { prober_.teach(id, out); }
+  void adopt(const Lesson& lesson) { prober_.adopt(lesson); }
   double window() const { return prober_.window(); }
 
   boost::intrusive_ptr<Standing> standing;  // made when first needed

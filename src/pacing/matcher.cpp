@@ -94,7 +94,7 @@ void Matcher::rest(Lane& lane, const Stop& stop, const Wait& wait, const Ask& as
   const bool too_large = wait.reason == Reason::too_large;
   met_too_large_ = met_too_large_ || too_large;
   // A key that is out for long is not what calls are waiting for, while others are in use.
-  if (last_reason_ == Reason::none || wait.reason < Reason::spent) last_reason_ = wait.reason;
+  if (last_reason_ == Reason::none || wait.reason < Reason::spent || wait.reason == Reason::state_unavailable) last_reason_ = wait.reason;
   short_of_tokens_ = wait.by_size || claimed_by_other;
 
   const bool own = !stop.common || lane.pinned || lane.impatient || too_large || claimed_by_other;

@@ -155,6 +155,26 @@ void Prober::conclude(Seconds now) {
   successes_since_cut_ = 0;
   burst_.open = false;
   cut_at_ = now;
+  has_news_ = true;
+}
+
+void Prober::teach(std::uint64_t learner, std::vector<Lesson>& out) {
+  constexpr Seconds stays_true_for = 300;
+  if (!std::exchange(has_news_, false)) return;
+  out.push_back({learner, stays_true_for, rate_.rate(), mode_ == Mode::slots ? window() : 0});
+}
+
+// The teacher goes on with its part, so a newcomer starts from half as much.
+void Prober::adopt(const Lesson& lesson) {
+  if (mode_ != Mode::ramp || burst_.open) return;
+  if (lesson.rate > 0) {
+    mode_ = Mode::rate;
+    rate_.start_from(lesson.rate / 2);
+  } else if (settings_.kind != ControllerSettings::Kind::fixed) {
+    mode_ = Mode::slots;
+    controller_ = Controller::make(settings_, std::ceil(lesson.slots / 2));
+    timed_probe_gap_ = 4 * settling_time();
+  }
 }
 
 void Prober::on_finish(Seconds now, bool served) {

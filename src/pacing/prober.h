@@ -24,6 +24,9 @@ class Prober {
   void on_refusal(Seconds now, const Hold& hold, bool explained, Seconds imposed_pause);
   void on_finish(Seconds now, bool served);
 
+  void teach(std::uint64_t learner, std::vector<Lesson>& out);
+  void adopt(const Lesson& lesson);
+
   double window() const;
   void describe(std::vector<Gauge>& out) const;
 
@@ -58,6 +61,7 @@ class Prober {
   double ended_ = 0;
   Seconds last_active_ = -never;
   bool waited_ = false;
+  bool has_news_ = false;
   Seconds lag_ = 0;  // how long a refusal takes
 
   Burst burst_;

@@ -53,6 +53,8 @@ Report report_on(KeyPool& pool, Seconds now) {
   Report report;
   report.in_flight = pool.service_window->in_flight();
   report.paused = pool.service_standing->disabled;
+  report.replicas = pool.policy().shared ? pool.lease_terms.replicas : 0;
+  report.apart = pool.lease_terms.apart;
   if (!pool.service_rules.empty()) report.gauges = gauges[pool.service_rules.front().owner];
   double window = 0;
   for (const auto& key : pool.keys) {

@@ -19,6 +19,8 @@ struct Report {
   double in_flight = 0;
   double window = 0;
   bool paused = false;
+  double replicas = 0;  // 0: there is no shared store
+  bool apart = false;
   Reason holding = Reason::none;  // what the waiting calls are waiting for
   std::vector<Gauge> gauges;
   std::vector<KeyReport> keys;

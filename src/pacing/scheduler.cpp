@@ -43,6 +43,8 @@ Ask Scheduler::ask_for(const Call& call) const {
 
 void Scheduler::submit(Seconds now, Call& call) {
   call.was_written = call.was_answered = false;
+  // Asking the store for a lease is not waiting for the limit.
+  if (pool_.policy().shared) call.request.patience = std::max(call.request.patience, Ledger::heartbeat);
   poll(now);
   const bool new_scope = !pool_.make_room(now) && !pool_.knows(call.request.model, call.request.resource);
   if (new_scope) return refuse(call, {1, Reason::too_many_scopes});
@@ -87,6 +89,9 @@ void Scheduler::admit(Seconds now, Lane& lane, Call& call) {
 }
 
 void Scheduler::grant(Seconds now, Call& call) {
+  if (pool_.policy().shared) {
+    for (const Hold& hold : call.holds) hold.gate->teach(pool_.lessons);
+  }
   call.state = !pool_.policy().durable || journal_.cover(now, call) ? Call::State::granted : Call::State::saving;
 }
 
@@ -145,6 +150,8 @@ void Scheduler::poll(Seconds now) {
   dispatch(now);
 }
 
+void Scheduler::plan_review(Seconds now) { review_at_ = std::min(review_at_, std::max(now, reviewed_at_ + review_gap)); }
+
 // Refuses the waiting calls that can no longer be served in time.
 void Scheduler::review(Seconds now) {
   review_at_ = never;
@@ -197,9 +204,10 @@ void Scheduler::answered(Seconds now, Call& call, const Feedback& feedback) {
     if (was_sidelined && sidelined->strikes() == 0) standing_changed(now, *sidelined, call.key.get());
     matcher_.gate_changed(*hold.gate);
   }
+  if (pool_.policy().shared) share_news(now, call, feedback);
   if ((feedback.quota_used || feedback.quota_left) && pool_.policy().durable) journal_.note_charges(now, call);
   if (queue_.size() == 0) return;
-  review_at_ = std::min(review_at_, std::max(now, reviewed_at_ + review_gap));
+  plan_review(now);
   poll(now);
 }
 
@@ -214,7 +222,9 @@ void Scheduler::blame(Seconds now, Call& call, const Feedback& feedback) {
   const Subject subject = Subject::of(call.request.model, call.request.resource);
   const Seconds until = now + std::min(feedback.wait.value_or(0), longest_cooling);
   if (feedback.verdict == Verdict::overloaded && until > now) {
-    pool_.service_standing_for(subject, until).cool(until, Reason::cooling);
+    Standing& service = pool_.service_standing_for(subject, until);
+    service.cool(until, Reason::cooling);
+    if (pool_.policy().shared) journal_.note(service);
   }
   const bool about_credentials = feedback.verdict != Verdict::throttled;
   if (!is_refusal(feedback.verdict) || feedback.unsure || (about_credentials && !pool_.policy().own_keys)) return;
@@ -229,6 +239,7 @@ void Scheduler::blame(Seconds now, Call& call, const Feedback& feedback) {
   } else {
     standing.sideline(now, dead ? Reason::invalid : Reason::spent);
   }
+  if (pool_.policy().shared) journal_.note(standing);
   if (was_out || (!about_credentials && until - now < notable_cooling)) return;
   const bool partial = !dead && feedback.blame == Blame::partition && pool_.policy().learn_by != By::nothing;
   standing_changed(now, standing, call.key.get(), partial ? subject.by(pool_.policy().learn_by).text : "");
@@ -288,12 +299,14 @@ void Scheduler::convict(Seconds now, std::uint64_t key) {
   standing_changed(now, *guilty.standing, &guilty);
 }
 
-std::uint64_t Scheduler::key_for_session(Seconds now, std::uint64_t current) {
+std::uint64_t Scheduler::key_for_session(Seconds now, std::uint64_t session, std::uint64_t current) {
   const auto usable = [&](const Key& key) {
     return key.standing->reason(now) < Reason::spent && pool_.groups[key.group].standing->reason(now) < Reason::spent;
   };
   if (const KeyRange range = pool_.range_of(current); range.end != 0 && usable(*pool_.keys[range.begin]))
     return current;
+  // Two replicas that meet a new session at once must choose alike.
+  if (pool_.policy().shared) session_cursor_ = static_cast<std::uint32_t>(session >> 33);
   for (std::uint32_t tried = 0; tried < pool_.size(); ++tried) {
     const Key& key = *pool_.keys[session_cursor_++ % pool_.size()];
     if (usable(key)) return key.id;
@@ -327,6 +340,7 @@ bool Scheduler::set_key_disabled(Seconds now, std::string_view name, bool disabl
 void Scheduler::set_paused(Seconds now, bool paused) {
   pool_.service_standing->disabled = paused;
   matcher_.gate_changed(*pool_.service_standing);
+  if (pool_.policy().shared) journal_.note(*pool_.service_standing);
   poll(now);
 }
 

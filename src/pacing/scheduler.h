@@ -4,6 +4,7 @@
 #include "pacing/journal.h"
 #include "pacing/matcher.h"
 #include "pacing/report.h"
+#include "pacing/ledger.h"
 
 namespace penstock::pacing {
 
@@ -44,7 +45,7 @@ class Scheduler {
   // Another key has served the call that this one rejected.
   void convict(Seconds now, std::uint64_t key);
   // A key in good standing for a session: `current` if it is one, else the next in turn.
-  std::uint64_t key_for_session(Seconds now, std::uint64_t current);
+  std::uint64_t key_for_session(Seconds now, std::uint64_t session, std::uint64_t current);
   std::uint64_t account_of(std::uint64_t key) const;
   bool set_key_disabled(Seconds now, std::string_view name, bool disabled);
   void set_paused(Seconds now, bool paused);
@@ -52,6 +53,11 @@ class Scheduler {
 
   Journal& journal() { return journal_; }
   void saved(Seconds now, bool succeeded);
+
+  Ledger& ledger() { return ledger_; }
+  Statement statement(Seconds now, bool leaving) { return ledger_.collect(now, queue_.size(), leaving); }
+  // The shared store's reply to the last statement, if it gave one.
+  void heard(Seconds now, const StoreReply* reply);
 
   std::vector<Call*> decided;
   std::vector<KeyChange> changes;
@@ -64,10 +70,13 @@ class Scheduler {
   void turn_away(Seconds now, Call& call);
   void dequeue(Call& call, double share);
   void dispatch(Seconds now);
+  void plan_review(Seconds now);
   void review(Seconds now);
   void requeue(Seconds now, const std::vector<std::pair<Call*, Seconds>>& waiting);
   void release(Seconds now, Call& call, const std::optional<Usage>& usage);
   void blame(Seconds now, Call& call, const Feedback& feedback);
+  void share_news(Seconds now, Call& call, const Feedback& feedback);
+  void adopt(Seconds now, const Record& record);
   void standing_changed(Seconds now, Standing& standing, const Key* key, std::string_view partition = {});
 
   KeyPool pool_;
@@ -75,6 +84,7 @@ class Scheduler {
   Matcher matcher_{pool_, queue_};
   Forecast forecast_{pool_};
   Journal journal_{pool_};
+  Ledger ledger_{pool_, journal_};
 
   std::uint32_t session_cursor_ = 0;
   Seconds review_at_ = never;  // news may have made some waits hopeless

@@ -42,6 +42,12 @@ double SlidingWindow::refill(Seconds now, Seconds by) {
   return periods * size() + freed;
 }
 
+void SlidingWindow::restart(Seconds now, Spend first) {
+  while (!spends_.empty()) spends_.pop_front();
+  used_ = 0;
+  if (first.amount > 0) charge(now, first, nullptr);
+}
+
 void SlidingWindow::charge(Seconds /*now*/, Spend spend, Hold* hold) {
   if (spends_.empty() || spend.at - newest_opened_ > limit().per / entries_per_window) {
     newest_opened_ = spend.at;

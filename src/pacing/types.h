@@ -79,6 +79,14 @@ struct Feedback {
   std::vector<Reading> readings;
 };
 
+// What one replica has learned from bare refusals, for those that have yet to meet any.
+struct Lesson {
+  std::uint64_t learner = 0;
+  Seconds lasts = 0;
+  double rate = 0;  // one of these two is 0
+  double slots = 0;
+};
+
 // Why a call has to wait.
 enum class Reason : std::uint8_t {
   none,
@@ -86,6 +94,7 @@ enum class Reason : std::uint8_t {
   stated_tokens,
   stated_concurrency,
   calendar_quota,
+  leased_out,
   reported_limit,
   learned_rate,
   learned_concurrency,

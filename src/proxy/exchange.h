@@ -48,6 +48,7 @@ class Exchange {
   enum class Phase : std::uint8_t {
     head,  // reading the request's head
     body,  // reading its body, not yet in line
+    inquiring,  // whether another replica has made what it names
     queued,
     pausing,   // backing off before a retry
     sending,   // the provider has not answered
@@ -67,6 +68,7 @@ class Exchange {
   void take_body(std::string_view& input);
   bool ready_to_queue() const;
   void describe();
+  void find_owner();
 
   // Waiting and retrying (exchange_retry.cpp).
   void queue();

@@ -137,7 +137,7 @@ void Exchange::take_body(std::string_view& input) {
   if (!ready_to_queue()) return connection_->timer.set_after(settings().timeouts.idle);
   if (connection_->stream.has_left()) return on_client_gone();
   describe();
-  queue();
+  find_owner();
 }
 
 bool Exchange::ready_to_queue() const {
@@ -165,9 +165,27 @@ void Exchange::describe() {
     ask.client = pacing::hash_of(request_.client->name);
     ask.weight = request_.client->weight;
   }
+  }
+
+// Queues the call, once it is known whose account it concerns.
+void Exchange::find_owner() {
+  constexpr Seconds longest_inquiry = 0.25;
+  constexpr Seconds inquiry_step = 0.002;
+  const Route& route = *request_.route;
+  pacing::Call::Request& ask = ticket_->request;
+  bool is_asking = call_.phase == Phase::inquiring && loop_.now() < call_.since + longest_inquiry &&
+                   !upstream().has_answers(call_.since);
   if (route.has_accounts && upstream().has_pins()) {
     list_pin_names(request_, worker_.pin_names);
     ask.pin = upstream().owner_of(worker_.pin_names);
+  }
+  if (route.has_accounts && upstream().is_shared() && ask.pin == 0 && call_.phase == Phase::body) {
+    list_likely_ids(request_, worker_.pin_names);
+    is_asking = upstream().ask_about(call_.since = loop_.now(), worker_.pin_names);
+  }
+  if (is_asking && ask.pin == 0) {
+    call_.phase = Phase::inquiring;
+    return connection_->timer.set_after(inquiry_step);
   }
   request_.names_resource = ask.pin != 0;
   if (request_.session != 0 && route.has_keys) {
@@ -175,6 +193,7 @@ void Exchange::describe() {
     const std::uint64_t key = upstream().key_for_session(loop_.now(), request_.session, ask.pin);
     if (key != 0) ask.pin = key;
   }
+  queue();
 }
 
 void Exchange::on_client_drained() {
@@ -193,6 +212,7 @@ void Exchange::on_time() {
   switch (call_.phase) {
     case Phase::head:
     case Phase::body: return answer(bad_request(408, "the request took too long to arrive."));
+    case Phase::inquiring: return find_owner();
     case Phase::queued: return;
     case Phase::pausing: note_wait(); return queue();
     case Phase::sending:

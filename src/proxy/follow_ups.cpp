@@ -10,6 +10,7 @@ namespace {
 using Form = Request::Form;
 
 constexpr std::size_t most_names = 64;
+constexpr std::size_t shortest_id = 10;  // in a query
 
 // What follows the upstream's URL in `url`: a path, a query, or nothing.
 std::optional<std::string_view> below_upstream(std::string_view url, const Target& target) {
@@ -99,8 +100,23 @@ std::uint64_t pin_name_of_url(std::string_view url, const Request& request, cons
     const auto& secrets = target.credential.secrets;
     if (value.size() > longest.size() && std::ranges::count(secrets, value) == 0) longest = value;
   }
-  constexpr std::size_t shortest_id = 10;
+  
   return longest.size() >= shortest_id ? pin_name_of_id(longest) : 0;
+}
+
+void list_likely_ids(const Request& request, std::vector<std::uint64_t>& out) {
+  out.clear();
+  const auto consider = [&](std::string_view name, std::size_t shortest) {
+    if (name.size() >= shortest && out.size() < most_names) out.push_back(pin_name_of_id(name));
+  };
+  constexpr std::size_t shortest_in_path = 5;
+  for (std::string_view path = request.path; !path.empty();) consider(http::take_until(path, '/'), shortest_in_path);
+  for (const std::string& id : request.description.references) consider(id, 1);
+  for (std::string_view query = request.query; !query.empty();) {
+    std::string_view value = http::take_until(query, '&');
+    http::take_until(value, '=');
+    consider(value, shortest_id);
+  }
 }
 
 void list_pin_names(const Request& request, std::vector<std::uint64_t>& out) {

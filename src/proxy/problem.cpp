@@ -55,6 +55,7 @@ std::string_view explain(Reason reason) {
     case Reason::stated_tokens: return "the token allowance is used up";
     case Reason::stated_concurrency: return "the configured number of calls is already running";
     case Reason::calendar_quota: return "the quota for this period is spent";
+    case Reason::leased_out: return "other replicas are using the allowance";
     case Reason::reported_limit: return "the provider reports that its limit is used up";
     case Reason::learned_rate: return "the provider refuses calls above the rate learned from its 429s";
     case Reason::learned_concurrency: return "the provider refuses more calls at once than are running";
@@ -69,7 +70,7 @@ std::string_view explain(Reason reason) {
     case Reason::too_many_scopes: return "too many different models or resources are being counted";
     case Reason::state_unavailable: break;
   }
-  return "usage cannot be saved to the state file";
+  return "usage cannot be saved to the state file or the shared store";
 }
 
 Problem bad_request(int status, std::string message) {

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "http/parser.h"
+#include <latch>
 
 namespace penstock::proxy {
 namespace {
@@ -48,7 +49,7 @@ struct Server::Door {
 };
 
 Server::Server(std::shared_ptr<const config::Settings> settings, telemetry::Log& log)
-    : log_(log), descriptor_limit_(net::raise_descriptor_limit()) {
+    : log_(log), store_(settings->store), descriptor_limit_(net::raise_descriptor_limit()) {
   const std::size_t threads = settings->threads != 0 ? settings->threads : default_threads();
   for (std::size_t index = 0; index < threads; ++index) workers_.push_back(std::make_unique<Worker>(index, log));
   reload(std::move(settings));
@@ -56,11 +57,20 @@ Server::Server(std::shared_ptr<const config::Settings> settings, telemetry::Log&
 }
 
 Server::~Server() {
+  if (store_) leave_store();
   for (const auto& worker : workers_) worker->stop();
   std::vector<state::Saver::Source*> sources;
   for (auto& [name, upstream] : upstreams_) sources.push_back(&upstream);
   if (saver_) saver_->close(sources);
   for (const auto& [name, door] : doors_) door->listener.reset();
+}
+
+void Server::leave_store() {
+  std::latch left(std::ssize(upstreams_));
+  workers_.front()->loop.post([&] {
+    for (auto& [name, upstream] : upstreams_) upstream.leave_store([&] { left.count_down(); });
+  });
+  left.wait();
 }
 
 void Server::open_state(const std::string& path) {
@@ -80,7 +90,7 @@ void Server::open_state(const std::string& path) {
 
 Upstream& Server::upstream_for(const std::string& name, pacing::Policy policy) {
   const auto [entry, is_new] =
-      upstreams_.try_emplace(name, name, workers_.front()->loop, workers_.size(), saver_.get(), log_);
+      upstreams_.try_emplace(name, name, workers_.front()->loop, workers_.size(), saver_.get(), store_, log_);
   entry->second.configure(std::move(policy));
   if (is_new) entry->second.restore(std::exchange(stored_[name], {}), crashed_ && !routes_);
   return entry->second;

@@ -30,12 +30,14 @@ class Server {
  private:
   struct Door;
 
+  void leave_store();
   void open_state(const std::string& path);
   Upstream& upstream_for(const std::string& name, pacing::Policy policy);
   void on_accept(int descriptor, const std::shared_ptr<const Entrance>& entrance);
   void close_door(std::shared_ptr<Door> door);
 
   telemetry::Log& log_;
+  const std::optional<config::Store> store_;
   RouteBuilder builder_;
   std::unique_ptr<state::Saver> saver_;
   std::map<std::string, state::Batch> stored_;

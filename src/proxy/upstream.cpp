@@ -3,32 +3,11 @@
 #include <utility>
 
 #include "proxy/problem.h"
+#include "proxy/turn.h"
 
 namespace penstock::proxy {
 
 using pacing::Reason;
-
-// Holds the lock for one visit to the scheduler, and then carries out what the scheduler decided.
-class Upstream::Turn {
- public:
-  explicit Turn(Upstream& upstream, Seconds at = net::monotonic_clock())
-      : upstream_(upstream), lock_(upstream.mutex_), now(upstream.now_ = std::max(upstream.now_, at)) {
-    if (constexpr Seconds wall_clock_trusted_for = 0.05; now - upstream.wall_read_at_ > wall_clock_trusted_for) {
-      upstream.wall_read_at_ = now;
-      upstream.scheduler_.set_wall_offset(now, net::wall_clock() - net::monotonic_clock());
-    }
-  }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { upstream_.follow_up(); }
-
- private:
-  Upstream& upstream_;
-  std::lock_guard<std::mutex> lock_;
-
- public:
-  const Seconds now;
-};
 
 std::string_view state_name(Reason held_by) {
   switch (held_by) {
@@ -40,7 +19,8 @@ std::string_view state_name(Reason held_by) {
   }
 }
 
-Upstream::Upstream(std::string name, net::Loop& home, std::size_t threads, state::Saver* saver, telemetry::Log& log)
+Upstream::Upstream(std::string name, net::Loop& home, std::size_t threads, state::Saver* saver,
+ const std::optional<config::Store>& store, telemetry::Log& log)
     : counters(threads),
       name_(std::move(name)),
       home_(home),
@@ -51,7 +31,12 @@ Upstream::Upstream(std::string name, net::Loop& home, std::size_t threads, state
                scheduler_.poll(turn.now);
              }),
       saver_(saver),
-      log_(log) {}
+      share_life_(store && store->is_strict ? store->grace : pacing::never),
+      log_(log) {
+  if (!store) return;
+  link_ = std::make_unique<state::StoreLink>(home, *store, name_, static_cast<state::StoreLink::Source&>(*this));
+  scheduler_.ledger().seed(std::random_device()());
+}
 
 void Upstream::follow_up() {
   for (pacing::Call* call : scheduler_.decided) {
@@ -62,21 +47,27 @@ void Upstream::follow_up() {
   }
   scheduler_.decided.clear();
   if (!scheduler_.changes.empty()) log_changes();
-  if (scheduler_.next_poll() < poll_at_) set_timer();
+  if (link_ && !pins_.unsaved.empty()) scheduler_.ledger().sync_by(now_);
+  if (scheduler_.next_poll() < poll_at_ || (link_ && scheduler_.ledger().next_sync() < sync_at_)) set_timers();
   if (saver_ == nullptr) {
-    pins_.unsaved.clear();
+    if (!link_) pins_.unsaved.clear();
   } else if (!save_requested_ && (scheduler_.journal().has_news() || !pins_.unsaved.empty())) {
     save_requested_ = true;
     saver_->notify(*this);
   }
 }
 
-void Upstream::set_timer() {
-  poll_at_ = scheduler_.next_poll();
-  if (home_.is_current()) return timer_.set(poll_at_);
-  home_.post([this] {
-    const std::lock_guard lock(mutex_);
+void Upstream::set_timers() {
+  poll_at_ = std::min(poll_at_, scheduler_.next_poll());
+  if (link_) sync_at_ = std::min(sync_at_, scheduler_.ledger().next_sync());
+  const auto set = [this] {
     timer_.set(poll_at_);
+    if (link_) link_->sync_at(sync_at_);
+  };
+  if (home_.is_current()) return set();
+  home_.post([this, set] {
+    const std::lock_guard lock(mutex_);
+    set();
   });
 }
 
@@ -97,6 +88,8 @@ void Upstream::log_changes() {
 
 void Upstream::configure(pacing::Policy policy) {
   policy.durable = saver_ != nullptr;
+  policy.shared = is_shared();
+  policy.share_life = share_life_;
   const Turn turn(*this);
   scheduler_.configure(turn.now, std::move(policy));
 }
@@ -104,8 +97,7 @@ void Upstream::configure(pacing::Policy policy) {
 void Upstream::restore(state::Batch stored, bool crashed) {
   const Turn turn(*this);
   scheduler_.journal().restore(turn.now, std::move(stored.records), crashed);
-  for (const state::Pin& pin : stored.pins) pins_.remember(pin);
-  pins_.unsaved = {};
+  for (const state::Pin& pin : stored.pins) pins_.recall(pin);
   has_pins_ = !pins_.empty();
 }
 
@@ -165,7 +157,7 @@ void Upstream::remember(state::Pin pin) {
 
 std::uint64_t Upstream::key_for_session(Seconds now, std::uint64_t session, std::uint64_t account) {
   const Turn turn(*this, now);
-  const std::uint64_t key = scheduler_.key_for_session(turn.now, pins_.owner_of(session));
+  const std::uint64_t key = scheduler_.key_for_session(turn.now, session, pins_.owner_of(session));
   if (key != 0) pins_.remember({session, key});
   return account == 0 || scheduler_.account_of(key) == account ? key : account;
 }

@@ -9,6 +9,8 @@
 #include "state/saver.h"
 #include "telemetry/counters.h"
 #include "telemetry/log.h"
+#include "state/store_link.h"
+#include <unordered_set>
 
 namespace penstock::proxy {
 
@@ -23,10 +25,11 @@ struct Ticket : pacing::Call, std::enable_shared_from_this<Ticket> {
 
 // What all threads share about one upstream, behind its one lock: the scheduler, the pins and the retry budget.
 // It outlives reloads.
-class Upstream final : public state::Saver::Source {
+class Upstream final : public state::Saver::Source, state::StoreLink::Source {
  public:
-  // `home` runs its timer.
-  Upstream(std::string name, net::Loop& home, std::size_t threads, state::Saver* saver, telemetry::Log& log);
+  // `home` runs its timer and its link to the store.
+  Upstream(std::string name, net::Loop& home, std::size_t threads, state::Saver* saver,
+ const std::optional<config::Store>& store, telemetry::Log& log);
 
   void configure(pacing::Policy policy);
   void restore(state::Batch stored, bool crashed);
@@ -44,10 +47,19 @@ class Upstream final : public state::Saver::Source {
   std::uint64_t owner_of(std::span<const std::uint64_t> names);
   bool has_pins() const { return has_pins_.load(std::memory_order_relaxed); }
   void remember(state::Pin pin);
+  bool is_shared() const { return link_ != nullptr; }
+  // Another replica may have just made one of these. Returns whether the store is being asked.
+  bool ask_about(Seconds now, std::span<const std::uint64_t> names);
+  // The store has answered all that was asked about by then, or is away.
+  bool has_answers(Seconds asked_at);
   // The session's key, or `account` if that is given and the key is not one of its own.
   std::uint64_t key_for_session(Seconds now, std::uint64_t session, std::uint64_t account);
 
   pacing::Report report();
+  // Why the store cannot be used, or nothing.
+  std::string store_failure();
+  // On the home loop.
+  void leave_store(std::function<void()> on_left) { link_->leave(std::move(on_left)); }
   void set_paused(bool paused);
   bool set_key_disabled(std::string_view name, bool disabled);
 
@@ -61,14 +73,19 @@ class Upstream final : public state::Saver::Source {
 
   state::Batch collect(bool last) override;
   void saved(bool succeeded) override;
+  pacing::Statement statement(bool leaving, std::vector<state::Pin>& pins) override;
+  void heard(const state::StoreNews& news) override;
+  void missed(const std::string& why) override;
   void follow_up();
   void log_changes();
-  void set_timer();
+  void set_timers();
 
   const std::string name_;
   net::Loop& home_;
   net::Timer timer_;
   state::Saver* saver_;
+  std::unique_ptr<state::StoreLink> link_;
+  Seconds share_life_;
   telemetry::Log& log_;
   std::atomic<bool> has_pins_ = false;
 
@@ -80,6 +97,12 @@ class Upstream final : public state::Saver::Source {
   Seconds wall_read_at_ = -pacing::never;
   Seconds poll_at_ = pacing::never;
   bool save_requested_ = false;
+  Seconds sync_at_ = pacing::never;
+  Seconds stated_at_ = -pacing::never;
+  Seconds news_as_of_ = -pacing::never;
+  Seconds news_wanted_as_of_ = -pacing::never;
+  std::unordered_set<std::uint64_t> asked_about_;
+  std::string store_failure_;
 };
 
 // A key's state in one word, for logs, metrics and status.

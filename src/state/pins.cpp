@@ -14,8 +14,20 @@ std::uint64_t Pins::owner_of(std::uint64_t name) {
 }
 
 void Pins::remember(Pin pin) {
+  if (const auto known = young_.find(pin.name); known != young_.end() && known->second == pin.owner) return;
+  recall(pin);
+  unsaved.push_back(pin);
+}
+
+void Pins::recall(Pin pin) {
   if (young_.size() >= kept) old_ = std::exchange(young_, {});
-  if (std::exchange(young_[pin.name], pin.owner) != pin.owner) unsaved.push_back(pin);
+  young_[pin.name] = pin.owner;
+}
+
+void Pins::mark_all_unsaved() {
+  for (const auto* generation : {&old_, &young_}) {
+    for (const auto& [name, owner] : *generation) unsaved.push_back({name, owner});
+  }
 }
 
 }  // namespace penstock::state

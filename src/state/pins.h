@@ -20,6 +20,9 @@ class Pins {
   // 0 if it is not known.
   std::uint64_t owner_of(std::uint64_t name);
   void remember(Pin pin);
+  // One that is stored already.
+  void recall(Pin pin);
+  void mark_all_unsaved();
   bool empty() const { return young_.empty() && old_.empty(); }
 
   std::vector<Pin> unsaved;

@@ -8,11 +8,12 @@
 #include <array>
 #include <bit>
 #include <sstream>
+#include "state/reason_names.h"
 
 namespace penstock::state {
 namespace {
 
-using pacing::Reason;
+
 
 constexpr std::int64_t application_id = 0x50656e73;  // "Pens"
 constexpr std::int64_t schema_version = 1;
@@ -28,20 +29,6 @@ constexpr const char* schema = R"(
 )";
 constexpr const char* damaged =
     "is damaged or is not Penstock's; restore it from a backup, or delete it to start every count from zero";
-
-// Stored by name, so that the enumeration may change.
-constexpr std::array<std::pair<Reason, std::string_view>, 4> reason_names{{{Reason::cooling, "cooling"},
-                                                                           {Reason::spent, "spent"},
-                                                                           {Reason::invalid, "invalid"},
-                                                                           {Reason::disabled, "disabled"}}};
-
-template <typename Result, typename Given, typename From, typename To>
-Result translate(Given given, From from, To to) {
-  const auto found = std::ranges::find(reason_names, given, from);
-  return found == reason_names.end() ? Result{} : (*found).*to;
-}
-
-using Named = decltype(reason_names)::value_type;
 
 }  // namespace
 
@@ -145,7 +132,7 @@ std::map<std::string, Batch> StateFile::load(double wall) {
     pacing::Record record{row.id(1),   row.real(2),
                           row.id(3),   row.id(4),
                           row.text(5), {},
-                          row.real(7), translate<Reason>(row.text(8), &Named::second, &Named::first),
+                          row.real(7), stored_reason(row.text(8)),
                           row.real(9), static_cast<int>(row.id(10))};
     std::istringstream spends(row.text(6));
     for (pacing::Spend spend; spends >> spend.at >> spend.amount;) record.spends.push_back(spend);
@@ -179,7 +166,7 @@ void StateFile::write_batch(const Batch& batch) {
     std::string spends;
     for (const pacing::Spend& spend : record.spends) spends += fmt::format("{} {} ", spend.at, spend.amount);
     put.run(batch.upstream, record.id, record.expires, record.rule, record.family, record.partition, spends,
-            record.reserved, translate<std::string_view>(record.reason, &Named::first, &Named::second), record.until,
+            record.reserved, stored_name(record.reason), record.until,
             static_cast<std::uint64_t>(record.strikes));
   }
   if (batch.pins.empty()) return;
