@@ -61,7 +61,7 @@ class Aimd final : public Controller {
   int eager_probes_ = 0;
 };
 
-// Velocity form: each sample moves the window by a share of itself. There is no integral to wind up,
+// Velocity form: each sample moves the window by a share of itself. Nothing builds up at `min` or `max`,
 // and at zero error nothing moves.
 class Pid final : public Controller {
  public:
@@ -72,7 +72,8 @@ class Pid final : public Controller {
     count();
   }
 
-  void on_pushback(double /*held*/) override {
+  void on_pushback(double held) override {
+    held_ = held;
     ++failures_;
     count();
   }
@@ -85,13 +86,23 @@ class Pid final : public Controller {
     const double error = settings_.target - failures_ / results_;
     const double change =
         settings_.kp * (error - error_) + settings_.ki * error + settings_.kd * (error - 2 * error_ + earlier_error_);
-    if (change < 0 || in_use_) move_to(window_ * (1 + std::clamp(change, -0.5, 0.5)));
+    if (change < 0 || in_use_) apply(std::clamp(change, -0.5, 0.5));
     earlier_error_ = error_;
     error_ = error;
     results_ = failures_ = 0;
     in_use_ = false;
   }
 
+  // Going below what the provider was seen to hold would only waste it. That part of a cut delays the next rise.
+  void apply(double change) {
+    const double wanted = window_ * (1 + change - owed_);
+    const double least = change < 0 ? std::min(window_, held_) : window_;
+    owed_ = std::clamp((least - wanted) / window_, 0.0, 0.5);
+    move_to(std::max(wanted, least));
+  }
+
+  double held_ = 0;
+  double owed_ = 0;
   double results_ = 0;
   double failures_ = 0;
   bool in_use_ = false;

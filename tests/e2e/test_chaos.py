@@ -113,7 +113,7 @@ class Client:
         return answer["connection"] != "close"
 
 
-@pytest.mark.chaos
+@pytest.mark.threads
 def test_promises_hold_through_every_fault(serve, launch, authority, cleanup):
     provider = Provider()
     plain, secure = serve(provider), serve(provider, authority.server())

@@ -13,6 +13,8 @@ from origin import Hold
 from proxy import RELEASE, together, until
 from wire import LAST_CHUNK, Cut, chunk, reply, stream_head
 
+pytestmark = pytest.mark.release_only
+
 CAP = ["prlimit", f"--data={300 << 20}"]
 MEGABYTE = b"x" * (1 << 20)
 

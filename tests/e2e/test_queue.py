@@ -23,6 +23,7 @@ def test_keys_are_taken_in_turn(start):
     assert origin.keys == KEYS * 2
 
 
+@pytest.mark.threads
 def test_exclusive_keys_serve_many_callers_on_many_threads(start):
     peaks = {key: Peak() for key in KEYS}
 

@@ -11,6 +11,7 @@ from proxy import KEYS, together, until
 from wire import LAST_CHUNK, Cut, connect, event, reply, stream_head
 
 
+@pytest.mark.threads
 def test_everything_comes_and_goes_under_load(start, serve):
     finish = threading.Event()
 

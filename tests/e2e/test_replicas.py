@@ -69,6 +69,7 @@ def test_token_estimates_are_refunded_to_all(redis, fleet):
     until(lambda: [proxy.metric("quota_remaining") for proxy in proxies] == [700] * 3)
 
 
+@pytest.mark.threads
 def test_concurrency_cap_is_shared_and_no_replica_starves(redis, fleet):
     peak = Peak()
 
@@ -94,7 +95,8 @@ def test_dead_replicas_slot_expires_and_a_stopped_ones_leases_return(redis, flee
     hold.release()
     assert {proxies[1].post().status for _ in range(100)} == {200}
     proxies[1].stop()
-    until(lambda: proxies[2].metric("replicas") == 1 and 897 <= proxies[2].metric("quota_remaining") <= 899)
+    until(lambda: proxies[2].metric("replicas") == 1 and 
+          proxies[2].metric("quota_remaining", limit="1000 requests per month") in (898, 899))
 
 
 def test_cooldowns_dead_keys_and_operators_reach_the_others(redis, fleet, launch):
@@ -122,6 +124,7 @@ def test_reported_and_learned_limits_reach_the_others(redis, fleet):
     until(lambda: proxies[1].metric("quota_remaining") == 0 and proxies[1].post(fields=BRIEFLY).status == 429)
 
 
+@pytest.mark.threads
 def test_follow_up_and_session_may_come_to_any_replica(redis, fleet):
     def handler(request):
         return reply(body={"id": f"file-{len(origin.requests)}"})

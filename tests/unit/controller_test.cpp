@@ -63,7 +63,7 @@ TEST(Pid, HoldsItsTargetAgainstACap) {
 TEST(Pid, DoesNotWindUpAtItsCeiling) {
   const auto pid = Controller::make({.kind = Kind::pid, .max = 20}, 20);
   succeed(*pid, 100000);
-  for (int call = 0; call < 20; ++call) pid->on_pushback(20);
+  for (int call = 0; call < 20; ++call) pid->on_pushback(5);
   EXPECT_EQ(pid->window(), 10);
 }
 

@@ -1,0 +1,4 @@
+if(CPACK_GENERATOR STREQUAL "TGZ")
+  list(GET CPACK_INSTALL_CMAKE_PROJECTS 0 build)
+  list(APPEND CPACK_INSTALL_CMAKE_PROJECTS ${build} penstock libraries /)
+endif()
