@@ -128,8 +128,8 @@ class Scrape {
   MetricFamily& key_state_ = family("penstock_key_state", "1 for the state that the key is in.", MetricType::Gauge);
   MetricFamily& remaining_ =
       family("penstock_quota_remaining", "What is left of each stated or learned limit.", MetricType::Gauge);
-  MetricFamily& store_up_ =
-      family("penstock_store_up", "0 while this replica lives on its share, without the shared store.", MetricType::Gauge);
+  MetricFamily& store_up_ = family(
+      "penstock_store_up", "0 while this replica lives on its share, without the shared store.", MetricType::Gauge);
   MetricFamily& replicas_ = family("penstock_replicas", "Replicas that the shared store knows.", MetricType::Gauge);
   MetricFamily& size_ =
       family("penstock_quota_size", "What each stated or learned limit holds when full.", MetricType::Gauge);

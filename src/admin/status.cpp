@@ -111,8 +111,9 @@ std::string status_json(const proxy::Server& server, const Vitals& vitals) {
   for (const proxy::Route& route : server.routes().all) {
     const std::string failure = route.upstream->store_failure();
     if (failure.empty()) continue;
-    warnings.emplace_back(fmt::format("The shared store (Redis) is unreachable or being rejoined, so {} keeps to its last share: {}",
-                                      route.upstream->name(), failure));
+    warnings.emplace_back(
+        fmt::format("The shared store (Redis) is unreachable or being rejoined, so {} keeps to its last share: {}",
+                    route.upstream->name(), failure));
   }
   return json::serialize(json::object{{"version", PENSTOCK_VERSION},
                                       {"time", http::format_timestamp(net::wall_clock(), 3)},

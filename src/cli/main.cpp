@@ -37,7 +37,8 @@ void add_own_commands(CLI::App& app, Arguments& given) {
       ->excludes(file);
   serve->add_option("--admin", given.serve.admin, "With no file: the admin port's address [127.0.0.1:9787]")
       ->excludes(file);
-  serve->add_option("--state", given.serve.state, "With no file: the state file, a redis:// URL, or none")->excludes(file);
+  serve->add_option("--state", given.serve.state, "With no file: the state file, a redis:// URL, or none")
+      ->excludes(file);
   serve->callback([&] { given.status = cli::serve(given.serve); });
 
   auto* check = app.add_subcommand("check", "List every error in a configuration");

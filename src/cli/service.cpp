@@ -57,7 +57,8 @@ std::string Service::reload(bool even_if_unchanged) {
     log_.configure(settings.log);
     vitals_.reload_error.clear();
     log_.write(Level::info, "settings reloaded");
-    if (settings.threads != first_settings_->threads || settings.state != first_settings_->state || settings.store != first_settings_->store) {
+    if (settings.threads != first_settings_->threads || settings.state != first_settings_->state ||
+        settings.store != first_settings_->store) {
       log_.write(Level::warning, "a change to threads or state takes effect at the next start");
     }
   } catch (const std::runtime_error& error) {

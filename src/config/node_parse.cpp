@@ -2,12 +2,12 @@
 #include <re2/re2.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "config/node.h"
 #include "http/text.h"
-#include <utility>
-#include <algorithm>
 
 namespace penstock::config {
 namespace {

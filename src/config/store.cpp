@@ -17,7 +17,8 @@ bool read_store_url(std::string_view text, Store& store) {
   std::string_view credentials = text.substr(0, text.rfind('@') + 1);
   text.remove_prefix(credentials.size());
   if (!credentials.empty()) credentials.remove_suffix(1);
-  if (credentials.find(':') != std::string_view::npos) store.user = http::percent_decode(http::take_until(credentials, ':'));
+  if (credentials.find(':') != std::string_view::npos)
+    store.user = http::percent_decode(http::take_until(credentials, ':'));
   store.password = http::percent_decode(credentials);
 
   std::string_view hosts = http::take_until(text, '/');
@@ -27,7 +28,9 @@ bool read_store_url(std::string_view text, Store& store) {
   while (!hosts.empty()) {
     const auto url = http::parse_authority(http::trim(http::take_until(hosts, ',')));
     if (!url || url->port == 0) return false;
-    store.addresses.push_back({url->host, url->names_port ? url->port : store.master.empty() ? redis_port : sentinel_port});
+    store.addresses.push_back({url->host, url->names_port        ? url->port
+                                          : store.master.empty() ? redis_port
+                                                                 : sentinel_port});
   }
   return !store.addresses.empty() && http::parse_number(store.database) &&
          (scheme.find("sentinel") == std::string::npos || !store.master.empty());

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cmath>
-#include <bit>
 
 namespace penstock::http {
 namespace {
@@ -103,10 +103,10 @@ std::optional<double> parse_duration(std::string_view text) {
   while (!text.empty()) {
     const auto count = parse_number(take_while(text, true));
     const std::string_view name = trim(take_while(text, false));
-    const auto* unit =
-        std::ranges::find_if(time_units, [&](const TimeUnit& each) { return each.symbol == name; });
+    const auto* unit = std::ranges::find_if(time_units, [&](const TimeUnit& each) { return each.symbol == name; });
     if (unit == time_units.end()) {
-      unit = std::ranges::find_if(time_units, [&](const TimeUnit& each) { return iequals(each.symbol, name) || list_has(each.names, name); });
+      unit = std::ranges::find_if(
+          time_units, [&](const TimeUnit& each) { return iequals(each.symbol, name) || list_has(each.names, name); });
     }
     if (!count || unit == time_units.end()) return std::nullopt;
     seconds += *count * unit->seconds;

@@ -8,10 +8,10 @@
 #include <boost/url/parse.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 #include <charconv>
+#include <limits>
 #include <vector>
 
 #include "http/text.h"
-#include <limits>
 
 namespace penstock::http {
 namespace {

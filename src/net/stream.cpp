@@ -5,14 +5,14 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
 #include <system_error>
 #include <utility>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 namespace penstock::net {
 
@@ -187,8 +187,9 @@ std::size_t Stream::send_now(std::string_view first, std::string_view second) {
       {{const_cast<char*>(first.data()), first.size()}, {const_cast<char*>(second.data()), second.size()}}};
   const msghdr message{nullptr, 0, parts.data(), parts.size(), nullptr, 0, 0};
   constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
-  const ssize_t count = second.empty() ? ::syscall(SYS_sendto, descriptor(), first.data(), first.size(), flags, nullptr, 0)
-                                       : ::sendmsg(descriptor(), &message, flags);
+  const ssize_t count = second.empty()
+                            ? ::syscall(SYS_sendto, descriptor(), first.data(), first.size(), flags, nullptr, 0)
+                            : ::sendmsg(descriptor(), &message, flags);
   if (count >= 0) {
     bytes_sent_ += static_cast<std::uint64_t>(count);
     return static_cast<std::size_t>(count);

@@ -91,7 +91,7 @@ void Allowance::retune(Seconds /*now*/, std::shared_ptr<const Limit> limit) { li
 std::vector<Spend> Allowance::spends(Seconds now) {
   std::vector<Spend> out;
   list(now, out);
-  
+
   return out;
 }
 

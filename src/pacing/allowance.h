@@ -74,7 +74,6 @@ class Allowance : public Gate {
   virtual double refill(Seconds now, Seconds by) = 0;
   virtual void refund(Seconds now, const Hold& hold, double amount) = 0;
   virtual void list(Seconds now, std::vector<Spend>& out) = 0;
-  
 
   // On a busy machine, calls were seen to be counted up to 34 ms after they were written.
   static constexpr Seconds usual_margin = 0.05;

@@ -264,7 +264,8 @@ void KeyPool::rule_stops(std::vector<Rule>& rules, KeyRange keys, const Subject&
     if ((rule.match_bit & subject.matches) != rule.match_bit) continue;
     if (rule.limit->by == By::nothing) {
       out.push_back({rule.gate.get(), keys, rule.match_bit == 0});
-      if (rule.gate->lease && lookup == Lookup::make) out.push_back({rule.gate->lease.get(), keys, rule.match_bit == 0});
+      if (rule.gate->lease && lookup == Lookup::make)
+        out.push_back({rule.gate->lease.get(), keys, rule.match_bit == 0});
       continue;
     }
     // Calls that name no model or resource share a partition, which leaves the rule's own gate blank.

@@ -7,10 +7,10 @@
 
 #include "pacing/allowance.h"
 #include "pacing/learner.h"
+#include "pacing/lease.h"
 #include "pacing/policy.h"
 #include "pacing/service_window.h"
 #include "pacing/standing.h"
-#include "pacing/lease.h"
 
 namespace penstock::pacing {
 

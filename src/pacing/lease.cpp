@@ -200,7 +200,7 @@ void Lease::granted(Seconds now, const LeaseRequest& asked, const LeaseGrant& gr
   if (!is_slots() || grant.others_waiting == 0) return;
 
   const double fair = std::ceil(whole_.size() / (1 + grant.others_waiting));
-  const bool has_had_its_turn = now > granted_at_ + slot_tenure * (0.5 + jitter) ;
+  const bool has_had_its_turn = now > granted_at_ + slot_tenure * (0.5 + jitter);
   dues_ = std::max(left_ + out_ - fair, has_had_its_turn ? std::min(1.0, left_ + out_) : 0);
   if (dues_ > 0 && left_ > 0) terms_.due = now;
   if (dues_ > 0) ask_after_ = next_turn;

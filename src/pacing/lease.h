@@ -53,7 +53,8 @@ struct LeaseTerms {
 // This replica's permission to spend part of a limit that replicas share.
 //
 // The limit's own gate stays on the call's way, filled with every replica's spends, and says when there will be room.
-// This one says whether the room is ours. The store counts a lease as being in transit until it hears what became of it.
+// This one says whether the room is ours. The store counts a lease as being in transit until it hears what became of
+// it.
 class Lease final : public Gate {
  public:
   Lease(Allowance& whole, LeaseTerms& terms) : whole_(whole), terms_(terms) {}

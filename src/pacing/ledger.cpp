@@ -96,7 +96,7 @@ std::vector<Gate*> Ledger::accept(Seconds now, const StoreReply& reply) {
     return changed;
   }
   terms().valid_until = sent_at_ + LeaseTerms::life;
-  
+
   if (was_lapsed) std::ranges::copy(all_leases(), std::back_inserter(changed));
   return changed;
 }

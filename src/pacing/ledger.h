@@ -47,7 +47,7 @@ class Ledger {
   // The store is a new one, and must be told all that we know.
   void retell(Seconds now);
   bool is_apart() const { return pool_.lease_terms.apart; }
-  
+
   void seed(std::uint32_t value) { random_.seed(value); }
 
  private:

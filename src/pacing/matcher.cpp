@@ -94,7 +94,8 @@ void Matcher::rest(Lane& lane, const Stop& stop, const Wait& wait, const Ask& as
   const bool too_large = wait.reason == Reason::too_large;
   met_too_large_ = met_too_large_ || too_large;
   // A key that is out for long is not what calls are waiting for, while others are in use.
-  if (last_reason_ == Reason::none || wait.reason < Reason::spent || wait.reason == Reason::state_unavailable) last_reason_ = wait.reason;
+  if (last_reason_ == Reason::none || wait.reason < Reason::spent || wait.reason == Reason::state_unavailable)
+    last_reason_ = wait.reason;
   short_of_tokens_ = wait.by_size || claimed_by_other;
 
   const bool own = !stop.common || lane.pinned || lane.impatient || too_large || claimed_by_other;
@@ -109,7 +110,8 @@ void Matcher::rest(Lane& lane, const Stop& stop, const Wait& wait, const Ask& as
       return std::pair(sleeper.resting.lock().get(), sleeper.keys.begin);
     };
     std::ranges::sort(sleepers, {}, identity);
-    sleepers.erase(std::ranges::unique(sleepers, {}, identity).begin(), sleepers.end());
+    const auto same = [&](const auto& left, const auto& right) { return identity(left) == identity(right); };
+    sleepers.erase(std::unique(sleepers.begin(), sleepers.end(), same), sleepers.end());
     sleepers.reserve(2 * sleepers.size());
   }
   sleepers.push_back({resting, stop.keys});

@@ -12,7 +12,6 @@ constexpr Seconds unstated_window = 10;  // for a count with no reset; each read
 constexpr double prior_calls = 2;        // the weight of the suspicion that accounts share an allowance
 constexpr double most_draw = 64;
 
-
 }  // namespace
 
 Meter::Meter(const Reading& first, double rivals)
@@ -115,7 +114,8 @@ void Meter::classify_window(const Sighting& seen, const Reading& reading, bool r
   const double deficit = limit_ - seen.remaining;
   const Seconds moved = seen.resets - anchor_.resets;
   if (refill_ == Refill::sliding) {
-    if (deficit < sent_between(seen.at - period_ + reading.grain + 2 * margin, seen.at - margin) / 2) refill_ = Refill::whole;
+    if (deficit < sent_between(seen.at - period_ + reading.grain + 2 * margin, seen.at - margin) / 2)
+      refill_ = Refill::whole;
   } else if (refused && seen.at > anchor_.resets && moved > reset_noise && moved < period_ / 2) {
     refill_ = Refill::sliding;
   }
@@ -254,8 +254,7 @@ void Meter::advance(Level& level, Seconds to) const {
       level.left += history_[level.expired].amount;
     }
     // Something came back at the reset, and one call will find out how much.
-    const bool more_due =
-        history_.holds(level.expired) && history_[level.expired].at + span() < level.reopens + margin;
+    const bool more_due = history_.holds(level.expired) && history_[level.expired].at + span() < level.reopens + margin;
     if (level.at + epsilon < level.reopens && !more_due && level.expired == unexpired)
       level.left = std::max(level.left, 1.0);
     if (to + epsilon >= level.unexplained_until) level.left += std::max(0.0, std::exchange(level.unexplained, 0));
@@ -285,10 +284,10 @@ void Meter::replay(const SendLog& log) {
   }
   for (std::uint64_t serial = anchor_.serial; serial-- > log.first() && anchor_.at - log[serial].at < overtaking;) {
     if (log[serial].state < Send::State::accepted) level_.left -= amount_of(log[serial].cost);
-    
   }
   for (std::uint64_t serial = anchor_.serial + 1; serial < log.end(); ++serial) {
-    if (log[serial].state != Send::State::voided) spend(level_, log[serial].at, unseen_draw() * amount_of(log[serial].cost));
+    if (log[serial].state != Send::State::voided)
+      spend(level_, log[serial].at, unseen_draw() * amount_of(log[serial].cost));
   }
 }
 
@@ -331,7 +330,8 @@ Wait Meter::wait(Seconds now, const Ask& ask, double pool_calls) {
                            ? (std::max(0.0, draw_ - 1) + cushion_ + (unit_ == Unit::requests ? 0 : 0.25)) * amount
                            : 0;
   const double need = std::min(limit_, ask.need(amount, limit_) + std::min(spare, limit_ / 3));
-  const bool is_early = may_reopen_early() && now + epsilon >= level_.reopens && now < anchor_.resets + margin - epsilon;
+  const bool is_early =
+      may_reopen_early() && now + epsilon >= level_.reopens && now < anchor_.resets + margin - epsilon;
   if (is_early && rounding_ == Rounding::untested && (level_.sent_since || anchor_.remaining >= need)) {
     return {anchor_.resets + margin, Reason::reported_limit};
   }
@@ -339,9 +339,9 @@ Wait Meter::wait(Seconds now, const Ask& ask, double pool_calls) {
     // Until its own next answer, all that the pool has sent may have come out of this allowance.
     const bool reopened = now >= anchor_.resets;
     if (reopened && reset_counted_ < anchor_.resets) {
- pool_calls_at_reset_ = last_pool_calls_;
- reset_counted_ = anchor_.resets;
-}
+      pool_calls_at_reset_ = last_pool_calls_;
+      reset_counted_ = anchor_.resets;
+    }
     const double left = reopened ? limit_ - (pool_calls - pool_calls_at_reset_) * amount
                                  : anchor_.remaining - (pool_calls - anchor_.pool_calls) * amount;
     // Keys that go on past its end draw on another, so one call may ask how things stand.

@@ -150,7 +150,9 @@ void Scheduler::poll(Seconds now) {
   dispatch(now);
 }
 
-void Scheduler::plan_review(Seconds now) { review_at_ = std::min(review_at_, std::max(now, reviewed_at_ + review_gap)); }
+void Scheduler::plan_review(Seconds now) {
+  review_at_ = std::min(review_at_, std::max(now, reviewed_at_ + review_gap));
+}
 
 // Refuses the waiting calls that can no longer be served in time.
 void Scheduler::review(Seconds now) {

@@ -2,9 +2,9 @@
 
 #include "pacing/forecast.h"
 #include "pacing/journal.h"
+#include "pacing/ledger.h"
 #include "pacing/matcher.h"
 #include "pacing/report.h"
-#include "pacing/ledger.h"
 
 namespace penstock::pacing {
 

@@ -3,6 +3,7 @@
 #include <compare>
 #include <map>
 #include <queue>
+#include <tuple>
 #include <unordered_map>
 
 #include "pacing/call.h"
@@ -15,7 +16,9 @@ struct Rank {
   double turn = 0;
   std::uint64_t serial = 0;
 
-  auto operator<=>(const Rank&) const = default;
+  bool operator<(const Rank& other) const {
+    return std::tie(priority, turn, serial) < std::tie(other.priority, other.turn, other.serial);
+  }
 };
 
 // Calls that are alike in all that decides their turn, first come first served. A blocked lane holds up no other.

@@ -1,6 +1,7 @@
 #include "providers/redactor.h"
 
 #include <algorithm>
+
 #include "http/text.h"
 
 namespace penstock::providers {
@@ -43,7 +44,9 @@ std::size_t Redactor::open_ending(std::string_view text) const {
 }
 
 std::string_view Redactor::pass(std::string_view piece) {
-  const auto is_in_piece = [&](const std::string& secret) { return http::find(piece, secret) != std::string_view::npos; };
+  const auto is_in_piece = [&](const std::string& secret) {
+    return http::find(piece, secret) != std::string_view::npos;
+  };
   std::string_view text = piece;
   if (!tail_.empty() || std::ranges::any_of(*secrets_, is_in_piece)) {
     scratch_.assign(tail_).append(piece);

@@ -46,8 +46,8 @@ class Exchange {
 
  private:
   enum class Phase : std::uint8_t {
-    head,  // reading the request's head
-    body,  // reading its body, not yet in line
+    head,       // reading the request's head
+    body,       // reading its body, not yet in line
     inquiring,  // whether another replica has made what it names
     queued,
     pausing,   // backing off before a retry

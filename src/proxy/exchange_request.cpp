@@ -165,7 +165,7 @@ void Exchange::describe() {
     ask.client = pacing::hash_of(request_.client->name);
     ask.weight = request_.client->weight;
   }
-  }
+}
 
 // Queues the call, once it is known whose account it concerns.
 void Exchange::find_owner() {

@@ -100,7 +100,7 @@ std::uint64_t pin_name_of_url(std::string_view url, const Request& request, cons
     const auto& secrets = target.credential.secrets;
     if (value.size() > longest.size() && std::ranges::count(secrets, value) == 0) longest = value;
   }
-  
+
   return longest.size() >= shortest_id ? pin_name_of_id(longest) : 0;
 }
 

@@ -103,7 +103,7 @@ void Relay::write_whole(http::Buffer& out, const Stamp& stamp) {
   const auto& secrets = target_->credential.secrets;
   const bool rewritten = has_urls_ && (!compressed_ || decoded_whole_) && rewrite_json_urls(plain, *request_, *target_);
   const bool changed = (guarded_ && providers::redact(plain, secrets)) || rewritten;
-if (compressed_ && !changed && guarded_) providers::redact(held_, secrets);
+  if (compressed_ && !changed && guarded_) providers::redact(held_, secrets);
   const std::string& body = changed ? plain : held_;
   write_head(out, bodiless_ ? head_->content_length : body.size(), compressed_ && changed, stamp);
   out.append(body);

@@ -7,9 +7,9 @@
 
 #include <cmath>
 #include <fstream>
+#include <latch>
 
 #include "http/parser.h"
-#include <latch>
 
 namespace penstock::proxy {
 namespace {
@@ -48,11 +48,11 @@ struct Server::Door {
   std::shared_ptr<const Entrance> entrance;
 };
 
-Server::Server(std::shared_ptr<const config::Settings> settings, telemetry::Log& log)
+Server::Server(const std::shared_ptr<const config::Settings>& settings, telemetry::Log& log)
     : log_(log), store_(settings->store), descriptor_limit_(net::raise_descriptor_limit()) {
   const std::size_t threads = settings->threads != 0 ? settings->threads : default_threads();
   for (std::size_t index = 0; index < threads; ++index) workers_.push_back(std::make_unique<Worker>(index, log));
-  reload(std::move(settings));
+  reload(settings);
   for (const auto& worker : workers_) worker->start();
 }
 
@@ -96,7 +96,7 @@ Upstream& Server::upstream_for(const std::string& name, pacing::Policy policy) {
   return entry->second;
 }
 
-void Server::reload(std::shared_ptr<const config::Settings> settings) {
+void Server::reload(const std::shared_ptr<const config::Settings>& settings) {
   // All that can fail comes first.
   RouteBuilder::Plan plan = builder_.plan(settings);
   std::map<std::string, std::shared_ptr<Door>> doors;

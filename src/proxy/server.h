@@ -12,8 +12,8 @@ namespace penstock::proxy {
 class Server {
  public:
   // These throw std::runtime_error with the cause and the fix. A failed reload changes nothing.
-  Server(std::shared_ptr<const config::Settings> settings, telemetry::Log& log);
-  void reload(std::shared_ptr<const config::Settings> settings);
+  Server(const std::shared_ptr<const config::Settings>& settings, telemetry::Log& log);
+  void reload(const std::shared_ptr<const config::Settings>& settings);
   ~Server();
 
   // Stops accepting, and calls back on `control` once every call has ended.

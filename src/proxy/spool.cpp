@@ -14,7 +14,7 @@ namespace {
 
 // Small bodies are bounded by the number of connections, and are not worth a shared count.
 constexpr std::uint64_t uncounted_bytes = 16 * 1024;
-constexpr std::uint64_t most_in_memory = 256ULL << 20;
+constexpr std::uint64_t most_in_memory = 128ULL << 20;
 constexpr std::size_t piece_bytes = 256 * 1024;
 
 std::atomic<std::uint64_t> all_in_memory = 0;

@@ -20,7 +20,7 @@ std::string_view state_name(Reason held_by) {
 }
 
 Upstream::Upstream(std::string name, net::Loop& home, std::size_t threads, state::Saver* saver,
- const std::optional<config::Store>& store, telemetry::Log& log)
+                   const std::optional<config::Store>& store, telemetry::Log& log)
     : counters(threads),
       name_(std::move(name)),
       home_(home),

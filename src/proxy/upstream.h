@@ -2,15 +2,15 @@
 
 #include <mutex>
 #include <span>
+#include <unordered_set>
 
 #include "net/loop.h"
 #include "pacing/retry.h"
 #include "pacing/scheduler.h"
 #include "state/saver.h"
+#include "state/store_link.h"
 #include "telemetry/counters.h"
 #include "telemetry/log.h"
-#include "state/store_link.h"
-#include <unordered_set>
 
 namespace penstock::proxy {
 
@@ -29,7 +29,7 @@ class Upstream final : public state::Saver::Source, state::StoreLink::Source {
  public:
   // `home` runs its timer and its link to the store.
   Upstream(std::string name, net::Loop& home, std::size_t threads, state::Saver* saver,
- const std::optional<config::Store>& store, telemetry::Log& log);
+           const std::optional<config::Store>& store, telemetry::Log& log);
 
   void configure(pacing::Policy policy);
   void restore(state::Batch stored, bool crashed);

@@ -19,7 +19,8 @@ std::string sha1(std::string_view text) {
 }
 
 config::Address address_of(std::string_view host, std::string_view port) {
-  return {std::string(host), static_cast<std::uint16_t>(std::clamp(http::parse_number(port).value_or(1), 1.0, 65535.0))};
+  return {std::string(host),
+          static_cast<std::uint16_t>(std::clamp(http::parse_number(port).value_or(1), 1.0, 65535.0))};
 }
 
 std::vector<std::string_view> sign_in(const std::string& user, const std::string& password) {
@@ -58,7 +59,8 @@ void RedisClient::open(const config::Address& address) {
                    : nullptr;
     server = servers_.try_emplace(address.text(), loop_, net::Origin{address.host, address.port, std::move(tls)}).first;
   }
-  connection_ = std::make_unique<RedisConnection>(server->second.pool, timeout_, [this](const auto& why) { fail(why); });
+  connection_ =
+      std::make_unique<RedisConnection>(server->second.pool, timeout_, [this](const auto& why) { fail(why); });
 }
 
 void RedisClient::ask_sentinel() {
@@ -85,7 +87,8 @@ void RedisClient::open_master(const config::Address& address) {
     return connection_->send({"SELECT", settings_.database},
                              [this](const Reply& reply) { reply.is_error ? fail(reply.text) : evaluate(false); });
   }
-  if (settings_.master.empty()) connection_->send({"CLUSTER", "SLOTS"}, [this](const Reply& slots) { learn_nodes(slots); });
+  if (settings_.master.empty())
+    connection_->send({"CLUSTER", "SLOTS"}, [this](const Reply& slots) { learn_nodes(slots); });
   evaluate(false);
 }
 

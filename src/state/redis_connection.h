@@ -4,10 +4,10 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "net/dial.h"
-#include <utility>
 
 struct redisReader;
 

@@ -8,12 +8,11 @@
 #include <array>
 #include <bit>
 #include <sstream>
+
 #include "state/reason_names.h"
 
 namespace penstock::state {
 namespace {
-
-
 
 constexpr std::int64_t application_id = 0x50656e73;  // "Pens"
 constexpr std::int64_t schema_version = 1;
@@ -166,8 +165,7 @@ void StateFile::write_batch(const Batch& batch) {
     std::string spends;
     for (const pacing::Spend& spend : record.spends) spends += fmt::format("{} {} ", spend.at, spend.amount);
     put.run(batch.upstream, record.id, record.expires, record.rule, record.family, record.partition, spends,
-            record.reserved, stored_name(record.reason), record.until,
-            static_cast<std::uint64_t>(record.strikes));
+            record.reserved, stored_name(record.reason), record.until, static_cast<std::uint64_t>(record.strikes));
   }
   if (batch.pins.empty()) return;
   Statement add(*this, "INSERT INTO pins (upstream, name, owner) VALUES (?, ?, ?)");

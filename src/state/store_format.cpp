@@ -40,8 +40,9 @@ json::object write_lease(const pacing::LeaseRequest& lease) {
 }
 
 pacing::LeaseGrant read_grant(const json::value& object) {
-  pacing::LeaseGrant grant{number(object, "amount"),      number(object, "share"),          {},
-                           number(object, "others_held"), number(object, "others_waiting"), number(object, "others_pace")};
+  pacing::LeaseGrant grant{
+      number(object, "amount"),      number(object, "share"),          {},
+      number(object, "others_held"), number(object, "others_waiting"), number(object, "others_pace")};
   const auto spends = list(object, "spends");
   for (std::size_t index = 0; index + 1 < spends.size(); index += 2) {
     grant.spends.push_back({spends[index].to_number<double>(), spends[index + 1].to_number<double>()});
@@ -60,8 +61,7 @@ json::array write_notices(const pacing::Statement& statement) {
         notice(hex(record.id), record.until, {{"reason", stored_name(record.reason)}, {"strikes", record.strikes}}));
   }
   for (const pacing::Lesson& lesson : statement.lessons) {
-    notices.push_back(notice(hex(lesson.learner), lesson.lasts,
-                             {{"rate", lesson.rate}, {"slots", lesson.slots}}));
+    notices.push_back(notice(hex(lesson.learner), lesson.lasts, {{"rate", lesson.rate}, {"slots", lesson.slots}}));
   }
   return notices;
 }

@@ -46,7 +46,7 @@ void append_field(http::Buffer& out, const Log::Field& field, bool json) {
   if (const auto* whole = std::get_if<std::int64_t>(&field.value))
     return out.append_number(static_cast<std::uint64_t>(*whole));
   const auto thousandths =
-      static_cast<std::uint64_t>(std::clamp(std::get<double>(field.value), 0.0, 1e12) * 1000 + 0.5);
+      static_cast<std::uint64_t>(std::llround(std::clamp(std::get<double>(field.value), 0.0, 1e12) * 1000));
   out.append_number(thousandths / 1000);
   const std::size_t point = out.size();
   out.append_number(1000 + thousandths % 1000);

@@ -16,7 +16,8 @@ def browser():
 
 
 def await_text(browser, selector, text):
-    until(lambda: text in browser.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''", selector))
+    script = "return document.querySelector(arguments[0])?.innerText ?? ''"
+    until(lambda: text in browser.execute_script(script, selector))
 
 
 def click(browser, selector):
@@ -25,7 +26,8 @@ def click(browser, selector):
 
 def test_says_why_calls_wait_and_acts(start, browser):
     proxy, _ = start(lambda request: reply(401, {"error": {"code": "invalid_api_key"}}) if request.key == KEYS[0]
-                     else reply(), provider="openai", keys=KEYS[:2], limits=[{"requests": 1, "per": "3m", "by": "model"}])
+                     else reply(), provider="openai", keys=KEYS[:2],
+                     limits=[{"requests": 1, "per": "3m", "by": "model"}])
     proxy.post(body={"model": MARKUP})
     browser.get(f"http://127.0.0.1:{proxy.admin_port}/")
     await_text(browser, "[data-name=key-1]", "the provider rejects the key")

@@ -16,7 +16,7 @@ BRIEFLY = {"Penstock-Max-Wait": "2s"}
 
 @pytest.fixture
 def redis(cleanup, tmp_path):
-    return lambda *lines, **options: cleanup.enter_context(contextlib.closing(stores.Redis(tmp_path, *lines, **options)))
+    return lambda *lines, **more: cleanup.enter_context(contextlib.closing(stores.Redis(tmp_path, *lines, **more)))
 
 
 @pytest.fixture
@@ -95,12 +95,13 @@ def test_dead_replicas_slot_expires_and_a_stopped_ones_leases_return(redis, flee
     hold.release()
     assert {proxies[1].post().status for _ in range(100)} == {200}
     proxies[1].stop()
-    until(lambda: proxies[2].metric("replicas") == 1 and 
+    until(lambda: proxies[2].metric("replicas") == 1 and
           proxies[2].metric("quota_remaining", limit="1000 requests per month") in (898, 899))
 
 
 def test_cooldowns_dead_keys_and_operators_reach_the_others(redis, fleet, launch):
-    answers = {KEYS[0]: reply(401, {"error": {"code": "invalid_api_key"}}), KEYS[1]: reply(429, "", {"Retry-After": 900})}
+    answers = {KEYS[0]: reply(401, {"error": {"code": "invalid_api_key"}}),
+               KEYS[1]: reply(429, "", {"Retry-After": 900})}
     proxies, origin = fleet(redis().url, lambda request: answers.get(request.key, reply()), provider="openai",
                             keys=[*KEYS, "sk-fourth"])
     proxies[1].run("disable", "api", "key-4")

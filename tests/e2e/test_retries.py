@@ -79,7 +79,8 @@ def test_wait_past_the_calls_patience_is_refused_with_the_true_figure(start):
 
 
 @pytest.mark.parametrize(
-    "coding, pack", [("identity", bytes), ("gzip", gzip.compress), ("br", brotli.compress), ("zstd", zstandard.compress)]
+    "coding, pack",
+    [("identity", bytes), ("gzip", gzip.compress), ("br", brotli.compress), ("zstd", zstandard.compress)]
 )
 def test_error_body_is_read_whatever_its_coding(start, coding, pack):
     broke = reply(429, pack(NO_MONEY), {"Content-Encoding": coding})

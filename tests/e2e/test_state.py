@@ -64,7 +64,8 @@ def test_kill_does_not_refill_a_rate_limit(start):
 @pytest.mark.parametrize("end", ["stop", "kill"])
 @pytest.mark.threads
 def test_parked_keys_stay_parked(start, end):
-    answers = {KEYS[0]: reply(401, {"error": {"code": "invalid_api_key"}}), KEYS[1]: reply(429, "", {"Retry-After": 900})}
+    answers = {KEYS[0]: reply(401, {"error": {"code": "invalid_api_key"}}),
+               KEYS[1]: reply(429, "", {"Retry-After": 900})}
     proxy, _ = start(lambda request: answers.get(request.key, reply()), provider="openai", keys=[*KEYS, "sk-fourth"],
                      limits=monthly(10))
     proxy.run("disable", "api", "key-4")

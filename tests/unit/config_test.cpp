@@ -50,14 +50,16 @@ TEST(Config, ASettingThatWouldDoNothingIsAnError) {
 }
 
 TEST(Config, VariablesExpandInsideValuesAndStayText) {
-  const auto loaded = load("upstreams: {a: {provider: openai, keys: [x${A}, '${B:-fallback}', $${A}]}}", {{"A", "]: #"}});
+  const auto loaded =
+      load("upstreams: {a: {provider: openai, keys: [x${A}, '${B:-fallback}', $${A}]}}", {{"A", "]: #"}});
   ASSERT_THAT(loaded.errors, ElementsAre());
   EXPECT_THAT(values_of(*loaded.settings->upstreams[0]), ElementsAre("x]: #", "fallback", "${A}"));
 }
 
 TEST(Config, APeriodMayBeWrittenInManyWays) {
   for (const std::string per : {"60s", "1m", "1 min", "1 Minute", "minute", "' 60 s '"}) {
-    EXPECT_EQ(upstream("Limits: {Requests: 1_000, per: " + per + "}").limits.at(0).label, "1000 requests per 1m") << per;
+    EXPECT_EQ(upstream("Limits: {Requests: 1_000, per: " + per + "}").limits.at(0).label, "1000 requests per 1m")
+        << per;
   }
 }
 
@@ -78,8 +80,8 @@ TEST(Config, FilesAreFoundFromItsOwnFolder) {
 
 TEST(KeyFile, WorksAsPeopleSaveIt) {
   const fixtures::Folder folder;
-  for (const char* text : {"one\ntwo", "\xEF\xBB\xBFone\r\ntwo\r\n", "one\rtwo\r", "# keys\n\n  one \t\n\ntwo # spare\none\n",
-                           "\"one\",\n'two',\n", "one\xC2\xA0\ntwo"}) {
+  for (const char* text : {"one\ntwo", "\xEF\xBB\xBFone\r\ntwo\r\n", "one\rtwo\r",
+                           "# keys\n\n  one \t\n\ntwo # spare\none\n", "\"one\",\n'two',\n", "one\xC2\xA0\ntwo"}) {
     EXPECT_THAT(values_of(upstream("keys_file: " + folder.write("keys", text).string())), ElementsAre("one", "two"));
   }
 }

@@ -22,8 +22,8 @@ class Redis {
  public:
   Redis() {
     const std::string socket = folder_ / "socket";
-    std::vector<std::string> words{"redis-server", "--port", "0", "--unixsocket", socket, "--save", "",
-                                   "--logfile", folder_ / "log"};
+    std::vector<std::string> words{"redis-server", "--port", "0",         "--unixsocket", socket,
+                                   "--save",       "",       "--logfile", folder_ / "log"};
     std::vector<char*> arguments;
     arguments.reserve(words.size() + 1);
     for (std::string& word : words) arguments.push_back(word.data());
@@ -35,9 +35,9 @@ class Redis {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
       context_.reset(redisConnectUnix(socket.c_str()));
     } while (context_->err != 0);
-    hash_ = *command({"SCRIPT", "LOAD",
-                      boost::replace_first_copy(std::string(state::StoreFormat::script()), "redis.call('TIME')",
-                                                "{ARGV[2], 0}")});
+    hash_ = *command(
+        {"SCRIPT", "LOAD",
+         boost::replace_first_copy(std::string(state::StoreFormat::script()), "redis.call('TIME')", "{ARGV[2], 0}")});
   }
   Redis(const Redis&) = delete;
   Redis& operator=(const Redis&) = delete;
@@ -94,7 +94,8 @@ class Run {
       client.replica = &replicas_[is_usual ? random_() % busy : busy + index / 5 % (fleet_.replicas - busy)];
       at(start + between(random_, 0, 0.01), *client.replica, [this, &client] { submit(client); });
     }
-    if (fleet_.fault == Fault::store_emptied) events_.emplace(start + fleet_.fault_from, [this] { redis_.command({"FLUSHALL"}); });
+    if (fleet_.fault == Fault::store_emptied)
+      events_.emplace(start + fleet_.fault_from, [this] { redis_.command({"FLUSHALL"}); });
   }
 
   FleetScore play() {
@@ -125,7 +126,8 @@ class Run {
 
   bool in_fault() const { return now_ >= start + fleet_.fault_from && now_ < start + fleet_.fault_until; }
   bool reaches_store(const Replica& replica) const {
-    return !in_fault() || !(fleet_.fault == Fault::store_away || (fleet_.fault == Fault::replica_cut_off && replica.index == 0));
+    return !in_fault() ||
+           !(fleet_.fault == Fault::store_away || (fleet_.fault == Fault::replica_cut_off && replica.index == 0));
   }
 
   void at(Seconds when, Replica& replica, const std::function<void()>& action) {
@@ -186,7 +188,8 @@ class Run {
     if (served) provider.take(now_, job);
     pacing::Feedback feedback{served ? pacing::Verdict::ok : pacing::Verdict::throttled};
     if (fleet_.signals == Signals::duration) {
-      feedback.readings = {{1, provider.unit, std::floor(provider.remaining(now_)), provider.size, provider.reset(now_), false, 1e-3}};
+      feedback.readings = {
+          {1, provider.unit, std::floor(provider.remaining(now_)), provider.size, provider.reset(now_), false, 1e-3}};
     }
     ++(served ? score_.served : score_.refused);
     if (served && in_fault()) ++score_.served_in_fault;

@@ -72,14 +72,14 @@ TEST_P(UnstatedLimit, IsFoundTogether) {
   EXPECT_LE(many.refused, 0.04 * many.served);
 }
 
-INSTANTIATE_TEST_SUITE_P(Fleet, UnstatedLimit,
-                         testing::Values(Case{"silent_rate", {3, "", {bucket, 50, 0.5}}},
-                                         Case{"silent_slots", {3, "", {slots, 20}}},
-                                         Case{"reported_bucket", {3, "", {bucket, 200, 2}, Signals::duration}},
-                                         Case{"reported_window", {3, "", {fixed, 300, 3}, Signals::duration}},
-                                         Case{"silent_rate_40", {40, "", {bucket, 250, 0.5}, Signals::none, 400}},
-                                         Case{"reported_bucket_40", {40, "", {bucket, 1000, 2}, Signals::duration, 400}}),
-                         name_of);
+INSTANTIATE_TEST_SUITE_P(
+    Fleet, UnstatedLimit,
+    testing::Values(Case{"silent_rate", {3, "", {bucket, 50, 0.5}}}, Case{"silent_slots", {3, "", {slots, 20}}},
+                    Case{"reported_bucket", {3, "", {bucket, 200, 2}, Signals::duration}},
+                    Case{"reported_window", {3, "", {fixed, 300, 3}, Signals::duration}},
+                    Case{"silent_rate_40", {40, "", {bucket, 250, 0.5}, Signals::none, 400}},
+                    Case{"reported_bucket_40", {40, "", {bucket, 1000, 2}, Signals::duration, 400}}),
+    name_of);
 
 class Trouble : public testing::TestWithParam<Case> {};
 
@@ -111,7 +111,8 @@ std::vector<Case> troubles() {
           {"slots_store_emptied", with(on_slots, Fault::store_emptied)},
           {"slots_replica_cut_off", with(on_slots, Fault::replica_cut_off)},
           {"slots_replica_killed", with(on_slots, Fault::replica_killed)},
-          {"store_away_200", with(large({0, "{requests: 1000, per: 1s, burst: 1000}", {bucket, 1000, 1}}), Fault::store_away)}};
+          {"store_away_200",
+           with(large({0, "{requests: 1000, per: 1s, burst: 1000}", {bucket, 1000, 1}}), Fault::store_away)}};
 }
 
 INSTANTIATE_TEST_SUITE_P(Fleet, Trouble, testing::ValuesIn(troubles()), name_of);

@@ -1,9 +1,10 @@
+#include <random>
+
 #include "fixtures.h"
 #include "http/date.h"
 #include "http/parser.h"
 #include "http/url.h"
 #include "providers/calendar.h"
-#include <random>
 
 namespace penstock {
 namespace {
@@ -49,8 +50,13 @@ TEST(Parser, GivesTheSameAtEverySplit) {
 }
 
 TEST(Duration, IsReadAsPeopleAndProvidersWriteIt) {
-  for (const auto& [text, seconds] : std::vector<std::pair<std::string, double>>{
-           {"250ms", 0.25}, {"60s", 60}, {"1 min", 60}, {" 1.5 Hours ", 5400}, {"6m0s", 360}, {"1h 30m", 5400}, {"0", 0}}) {
+  for (const auto& [text, seconds] : std::vector<std::pair<std::string, double>>{{"250ms", 0.25},
+                                                                                 {"60s", 60},
+                                                                                 {"1 min", 60},
+                                                                                 {" 1.5 Hours ", 5400},
+                                                                                 {"6m0s", 360},
+                                                                                 {"1h 30m", 5400},
+                                                                                 {"0", 0}}) {
     EXPECT_EQ(http::parse_duration(text), seconds) << text;
   }
   for (const char* text : {"", "5", "-1s", "s", "1e3s", "1..2s", "1 fortnight", "nan"}) {
@@ -74,7 +80,8 @@ TEST(Find, AgreesWithTheStandardLibrary) {
 
 TEST(Url, APortMustBeANumber) {
   EXPECT_EQ(http::parse_url("HTTPS://Example.com:8443/v2/")->path, "/v2");
-  for (const char* text : {"https://me:pass/word@example.com", "https://example.com:99999", "https://", "example.com"}) {
+  for (const char* text :
+       {"https://me:pass/word@example.com", "https://example.com:99999", "https://", "example.com"}) {
     EXPECT_FALSE(http::parse_url(text)) << text;
   }
 }

@@ -75,8 +75,8 @@ INSTANTIATE_TEST_SUITE_P(Sample, ProviderVector, testing::ValuesIn(vectors()), [
 TEST(Judge, ABare401ProvesNothing) { EXPECT_TRUE(judge("", 401, "").unsure); }
 
 TEST(Judge, AResetIsReadOnTheProvidersClock) {
-  const std::string fields = "Date: " + http::format_date(1.8e9 + 600) +
-                             "\r\nX-RateLimit-Remaining: 0\r\nX-RateLimit-Reset: 1800000630\r\n";
+  const std::string fields =
+      "Date: " + http::format_date(1.8e9 + 600) + "\r\nX-RateLimit-Remaining: 0\r\nX-RateLimit-Reset: 1800000630\r\n";
   EXPECT_EQ(judge("", 429, fields).wait, 30);
 }
 

@@ -18,8 +18,10 @@ class Trial {
   explicit Trial(int seed) : random_(seed), scale_(pick({0.05, 1.0, 60.0, 3600.0})) {
     std::string limits;
     for (int count = pick({1, 2, 3}); count > 0; --count) limits += random_limit() + ", ";
-    policy_ = fixtures::policy(fmt::format("keys: [{}], limits: [{}]", pick({"a", "a, b", "{value: a, account: x}, "
-                                                                                          "{value: b, account: x}, c"}),
+    policy_ = fixtures::policy(fmt::format("keys: [{}], limits: [{}]",
+                                           pick({"a", "a, b",
+                                                 "{value: a, account: x}, "
+                                                 "{value: b, account: x}, c"}),
                                            limits));
     policy_.durable = true;
     boot(false);
@@ -146,7 +148,8 @@ class Trial {
     for (std::size_t index = 0; index < policy_.limits.size(); ++index) {
       const Limit& limit = policy_.limits[index];
       if (!limit.match.empty() && call.request.method != "POST") continue;
-      const std::uint64_t owner = std::array{call.key->account, call.key->id, std::uint64_t{}}[static_cast<int>(limit.scope)];
+      const std::uint64_t owner =
+          std::array{call.key->account, call.key->id, std::uint64_t{}}[static_cast<int>(limit.scope)];
       const auto name = fmt::format("{} {} {}", index, owner, limit.by == pacing::By::model ? call.request.model : "");
       if (limit.kind == Limit::Kind::concurrency) {
         EXPECT_LE(++*call.slots.emplace_back(&running_[name]), limit.amount) << limit.label;
