@@ -22,6 +22,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ 12 reports overlaps and bounds that do not exist when it inlines std::string (GCC bug 105329).
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  # Asio has fences, which ThreadSanitizer ignores; nothing here relies on them.
+  add_compile_options(-Wno-tsan)
 endif()
 if(PENSTOCK_WERROR)
   add_compile_options(-Werror)

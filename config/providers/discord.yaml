@@ -9,8 +9,8 @@ limits:
 limited_by: resource
 resources:
   - {path: '/(webhooks|interactions)/(\d+)', name: '\1/\2'}
-  - {path: '/(channels|guilds)/(\d+)(/[a-z-]+)?(?:/\d+)?(/[a-z-]+)?', name: '\1/\2\3\4'}
-  - {path: '^(?:/api)?(?:/v\d+)?/([a-z-]+)', name: '\1'}
+  - {path: '/(channels|guilds)/(\d+)(/[a-z-]+)?(?:/\d+)?(/[a-z-]+)?', name: '\1/\2\3\4', by_method: true}
+  - {path: '^(?:/api)?(?:/v\d+)?/([a-z0-9-]+)(/@me)?(?:/\d+)?(/[a-z-]+)?', name: '\1\2\3', by_method: true}
 meters:
   - {limit: x-ratelimit-limit, remaining: x-ratelimit-remaining, reset: x-ratelimit-reset-after}
 wait_hints:
@@ -20,4 +20,5 @@ answers:
   - {status: 429, headers: {x-ratelimit-global: '(?i)true'}, means: throttled, blame: account}
   # A webhook's own token is in the path, so a 401 there says nothing about the bot's.
   - {status: 401, path: '/(webhooks|interactions)/\d+/', means: client_error}
-  - {status: 401, body: {code: ^0$}, means: key_invalid}
+  # So does one from a route that takes only a user's token.
+  - {status: 401, body: {code: ^0$}, means: key_invalid, unsure: true}

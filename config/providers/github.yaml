@@ -9,6 +9,9 @@ resources:
   - {path: '^(/api/v3)?/search/', name: search}
   - {path: '^(/api)?/graphql$', name: graphql}
   - {path: '^(/api/v3)?/rate_limit$', name: rate_limit}
+  - {path: /dependency-graph/(sbom|snapshots), name: 'dependency_\1'}
+  - {path: '^(/api/v3)?/(orgs|enterprises)/[^/]+/audit-log$', name: audit_log}
+  - {path: '^(/api/v3)?/scim/', name: scim}
   - {path: '', name: core}
 meters:
   - {limit: x-ratelimit-limit, remaining: x-ratelimit-remaining, reset: x-ratelimit-reset}
@@ -18,5 +21,6 @@ answers:
   - {status: [403, 429], headers: {x-ratelimit-remaining: ^0$}, means: throttled}
   - {status: 403, headers: {retry-after: .}, means: throttled, blame: account}
   - {status: 429, means: throttled, blame: account, usual_wait: 60s}
-  - {status: 401, body: {message: ^Bad credentials}, means: key_invalid}
+  # Routes that take only an app's credentials say this of a good token too.
+  - {status: 401, body: {message: ^Bad credentials}, means: key_invalid, unsure: true}
   - {status: 200, path: /graphql$, body: {errors.type: '^RATE_LIMIT(ED)?$'}, means: throttled, usual_wait: 60s}

@@ -16,7 +16,8 @@ wait_hints:
 answers:
   - {status: 400, body: {error.code: ^blocked_api_access$}, means: quota_exhausted}
   - {status: 401, body: {error.code: ^invalid_api_key$}, means: key_invalid}
-  - {status: [498, 503], means: overloaded, repeatable: true}
+  - {status: 498, means: overloaded, repeatable: true}
+  - {status: 503, body: {error.message: .}, means: overloaded, repeatable: true}
 follow_ups:
   made_at: '/(files|batches)(/|$)'
   ids: [id, output_file_id, error_file_id]

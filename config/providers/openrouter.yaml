@@ -13,5 +13,5 @@ answers:
   - {status: 402, means: quota_exhausted, blame: key}
   - {status: 403, body: {error.message: ^Key limit exceeded}, means: quota_exhausted, blame: key}
   - {status: 401, body: {error.code: ^401$}, means: key_invalid, unsure: true}
-  - {status: 503, means: overloaded, repeatable: true}
+  - {status: 503, body: {error.code: ^503$}, means: overloaded, repeatable: true}
   - {status: 200, body: {choices.finish_reason: ^error$}, means: overloaded, in_stream: true}

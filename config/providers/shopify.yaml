@@ -13,5 +13,5 @@ meters:
 answers:
   - {status: [402, 423], means: quota_exhausted}
   - {status: 401, body: {errors: Invalid API key or access token}, means: key_invalid}
-  - {status: [503, 540], means: overloaded, repeatable: true}
+  - {status: 540, means: overloaded, repeatable: true}
   - {status: 200, path: graphql, body: {errors.extensions.code: ^THROTTLED$}, means: throttled}

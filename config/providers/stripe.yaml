@@ -6,4 +6,6 @@ resources:
 answers:
   - {status: 429, body: {error.code: ^lock_timeout$}, means: client_error}
   - {status: 429, headers: {stripe-rate-limited-reason: ^global-}, means: throttled, blame: account}
+  - {status: 429, headers: {stripe-rate-limited-reason: ^resource-specific}, means: throttled, blame: request}
+  - {status: [500, 502, 503, 504], headers: {stripe-should-retry: ^false$}, means: overloaded, repeatable: false}
   - {status: 401, body: {error.message: ^(Invalid|Expired) API Key provided}, means: key_invalid}

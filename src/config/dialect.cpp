@@ -99,7 +99,7 @@ class ErrorFields {
   std::vector<std::string> paths_;
 };
 
-AnswerRule read_answer(const Node& node, ErrorFields& fields) {
+AnswerRule read_answer(const Node& node, pacing::By limited_by, ErrorFields& fields) {
   node.allow({"status", "path", "body", "headers", "ascending", "means", "blame", "unsure", "repeatable", "in_stream",
               "until", "usual_wait"});
   AnswerRule rule;
@@ -112,11 +112,19 @@ AnswerRule read_answer(const Node& node, ErrorFields& fields) {
   for (const Node& test : node["ascending"].entries()) rule.ascending = {fields.tag(test.name()), pattern(test)};
   const Node::Names verdicts(pacing::verdict_names.data(), static_cast<std::size_t>(pacing::Verdict::failed));
   rule.verdict = static_cast<pacing::Verdict>(node.require("means", "throttled").choice(verdicts, 0));
-  if (node["blame"])
-    rule.blame =
-        static_cast<pacing::Blame>(std::max(0, node["blame"].choice({"model", "resource", "account", "key"}, 0) - 1));
+  if (node["blame"]) {
+    const int blame = node["blame"].choice({"model", "resource", "account", "key", "request"}, 2);
+    rule.blame = static_cast<pacing::Blame>(std::max(0, blame - 1));
+    if (blame < 2 && limited_by != (blame == 0 ? pacing::By::model : pacing::By::resource)) {
+      node["blame"].fail(fmt::format("this needs `limited_by: {}` on the upstream", blame == 0 ? "model" : "resource"));
+    }
+    if (rule.blame == pacing::Blame::request && rule.verdict != pacing::Verdict::throttled) {
+      node["blame"].fail(
+          "this needs `means: throttled`; for any other fault of the request, use `means: client_error`");
+    }
+  }
   rule.unsure = node["unsure"].flag(false);
-  rule.repeatable = node["repeatable"].flag(false);
+  if (node["repeatable"]) rule.repeatable = node["repeatable"].flag(false);
   rule.in_stream = node["in_stream"].flag(false);
   if (node["until"].allow({"per", "timezone", "reset_day"}) && !(rule.until = read_calendar(node["until"]))) {
     node["until"].fail("`until` needs `per: day` or `per: month`, and a time zone that is installed");
@@ -150,7 +158,9 @@ Dialect read_dialect(const Node& upstream) {
   add_paths(model["field"], dialect.request_query, Dialect::model);
   dialect.model_in_path = pattern(model["path"]);
   for (const Node& item : upstream["resources"].items()) {
-    dialect.resources.push_back({pattern(item.allow({"path", "name"})["path"]), item.require("name", "orders").text()});
+    item.allow({"path", "name", "by_method"});
+    dialect.resources.push_back(
+        {pattern(item["path"]), item.require("name", "orders").text(), item["by_method"].flag(false)});
   }
   read_tokens(upstream["tokens"], dialect);
 
@@ -159,7 +169,8 @@ Dialect read_dialect(const Node& upstream) {
   dialect.quota_used = field_name(upstream["quota_used"]);
   dialect.quota_left = field_name(upstream["quota_left"]);
   ErrorFields fields(dialect.error_query);
-  for (const Node& item : upstream["answers"].items()) dialect.answers.push_back(read_answer(item, fields));
+  for (const Node& item : upstream["answers"].items())
+    dialect.answers.push_back(read_answer(item, dialect.limited_by, fields));
   dialect.errors_in_streams = std::ranges::any_of(dialect.answers, &AnswerRule::in_stream);
   for (const Node& item : upstream["wait_hints"].items()) {
     item.allow({"field", "pattern"});

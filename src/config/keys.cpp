@@ -12,7 +12,7 @@ constexpr std::size_t most_keys = 100000;
 constexpr std::size_t longest_key = 16384;
 
 bool is_printable(std::string_view text) {
-  return text.size() <= longest_key && std::ranges::all_of(text, [](char c) { return c >= ' ' && c < 0x7f; });
+  return std::ranges::all_of(text, [](char c) { return c >= ' ' && c < 0x7f; });
 }
 
 // Keys are pasted with the quotes and commas of wherever they came from.
@@ -21,6 +21,13 @@ std::string_view unwrap(std::string_view text) {
   if (text.ends_with(',')) text = http::trim(text.substr(0, text.size() - 1));
   const bool quoted = text.size() >= 2 && text.front() == text.back() && (text.front() == '"' || text.front() == '\'');
   return quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+// Text that is plainly not a key, and would be sent as one.
+bool is_mistaken(std::string_view value) {
+  static const providers::Pattern mistakes(
+      R"(^\$[A-Z_][A-Z0-9_]*$|^[A-Z][A-Z0-9]*_[A-Z0-9_]+=[^=]|^[\[\]{}]|^[^=]+;[^=]+$)");
+  return mistakes.matches(value);
 }
 
 void read_key_file(const Node& node, std::vector<Key>& keys) {
@@ -35,10 +42,14 @@ void read_key_file(const Node& node, std::vector<Key>& keys) {
     const std::string_view line = http::trim(http::take_until(rest, '\n'));
     const std::string_view value = unwrap(line.substr(0, line.find(" #")));
     if (line.starts_with('#') || value.empty()) continue;
-    if (!is_printable(value) || value.find_first_of(" ,") != std::string_view::npos) {
+    if (!is_printable(value) || value.size() > longest_key || value.find_first_of(" ,") != std::string_view::npos) {
       node.source().fail(node.path().string(), number,
                          "this is not one key: it holds a space, a comma or a character outside ASCII; put one key on "
                          "each line, and start comments with #");
+    }
+    if (is_mistaken(value)) {
+      node.source().fail(node.path().string(), number,
+                         "this is not a bare key; put one key on each line, with no NAME=, $, brackets or semicolons");
     }
     keys.push_back({.value = std::string(value)});
   }
@@ -65,7 +76,8 @@ Key read_key(const Node& node) {
   }
   const Node& value = detailed ? node.require("value", "${API_KEY}") : node;
   key.value = value.secret();
-  if (http::is_field_value(key.value) && !is_printable(key.value))
+  if (http::is_field_value(key.value) &&
+      (!is_printable(key.value) || (node.is_map() && key.value.size() > longest_key)))
     value.fail("a key must be ASCII and at most 16 KB; copy it again");
   if (key.named && key.name == key.value)
     node["name"].fail("a key's name is shown in logs, so it must differ from its value");
@@ -75,21 +87,24 @@ Key read_key(const Node& node) {
 }  // namespace
 
 std::vector<Key> read_keys(const Node& upstream) {
+  const std::size_t errors = upstream.source().errors.size();
   std::vector<Key> given;
   const Node& list = upstream["keys"];
-  if (list && !list.is_list() && !list.is_map()) {
-    const std::string joined = list.secret();
-    for (std::string_view rest = joined; !rest.empty();) {
+  for (const Node& item : list.items()) {
+    const Key key = read_key(item);
+    if (is_mistaken(key.value))
+      item.fail("this is not a bare key; write a variable as ${NAME}, and put commas between keys");
+    if (item.is_map()) given.push_back(key);
+    for (std::string_view rest = item.is_map() ? std::string_view() : key.value; !rest.empty();) {
       if (const auto value = unwrap(http::take_until(rest, ',')); !value.empty())
         given.push_back({.value = std::string(value)});
     }
-  } else {
-    for (const Node& item : list.items()) given.push_back(read_key(item));
   }
   const Node& file = upstream["keys_file"];
   if (file) read_key_file(file, given);
   // An empty list must not quietly turn into passing clients' credentials through.
-  if (given.empty() && !file && (list.is_written() || file.is_written())) {
+  const bool has_failed = upstream.source().errors.size() > errors;
+  if (given.empty() && !has_failed && !file && (list.is_written() || file.is_written())) {
     (list.is_written() ? list : file)
         .fail("no key is given; add one, or remove this setting to pass clients' own credentials through");
   }

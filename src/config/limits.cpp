@@ -37,6 +37,10 @@ void read_period(const Node& node, Limit& limit) {
     limit.label += is_daily(per) ? " per day" : " per month";
     return;
   }
+  if (per.text().ends_with('M') || http::lower(per.text()).find("mo") != std::string::npos) {
+    per.fail("write `per: month` for a calendar month, or a duration such as 1m or 30d");
+    return;
+  }
   const bool bare_unit = std::isalpha(static_cast<unsigned char>(per.text()[0])) != 0;
   const auto one_of_it = bare_unit ? http::parse_duration("1" + per.text()) : std::nullopt;
   limit.per = one_of_it ? *one_of_it : per.duration(1);

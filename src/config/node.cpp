@@ -82,7 +82,9 @@ const Node& Node::allow(Names names) const {
     if (std::ranges::any_of(names, [&](std::string_view name) { return same_name(name, child.name_); })) continue;
     document_->source->fail(
         child.document_->name, child.line_,
-        fmt::format("{} is not a setting here; {}", quoted_if_harmless(child.name_), advice(child.name_, names)));
+        child.name_.size() == 3 && to_number(child.name_)
+            ? "a comma inside a number ends it; write 1000 or 1_000"
+            : fmt::format("{} is not a setting here; {}", quoted_if_harmless(child.name_), advice(child.name_, names)));
   }
   return *this;
 }
@@ -124,7 +126,8 @@ std::string Node::secret() const {
   if (!is_written() || source().errors.size() != errors || (is_map() && !file)) return value;
   if (value.empty()) file.fail(fmt::format("`{}` is empty; give it a value, or remove it", name_));
   if (!http::is_field_value(value))
-    file.fail(fmt::format("`{}` holds a line break or control character; it must be one line", name_));
+    file.fail(fmt::format("`{}` holds a line break or control character; it must be one line{}", name_,
+                          name_ == "keys" ? ". For a file of several keys, use `keys_file`" : ""));
   return value;
 }
 
@@ -159,7 +162,9 @@ double Node::number(double fallback, double least, double most) const {
 
 double Node::whole(double fallback, double least, double most) const {
   const double value = number(fallback, least, most);
-  if (value != std::floor(value)) fail(fmt::format("`{}` must be a whole number", name_));
+  // 1.000 is a thousand in much of the world.
+  if (value != std::floor(value) || text_.ends_with(".000"))
+    fail(fmt::format("`{}` must be a whole number, with no point", name_));
   return value;
 }
 

@@ -139,10 +139,12 @@ Node Node::parse(const std::string& text, Document origin) {
                             : "a second YAML document starts here; remove the `---` above");
   } catch (const YAML::Exception& error) {
     broken.line_ = error.mark.line + 1;
+    const std::string_view cause =
+        text.find("\xC2\xA0") != std::string::npos ? "it holds a no-break space; retype the spaces"
+        : text.find("```") != std::string::npos    ? "remove the ``` lines"
+                                                : "check the indentation, brackets and quotes, and indent with spaces";
     // What follows a colon in yaml-cpp's messages is text from the file.
-    broken.fail(
-        fmt::format("this is not valid YAML ({}); check the indentation, brackets and quotes, and indent with spaces",
-                    error.msg.substr(0, error.msg.find(':'))));
+    broken.fail(fmt::format("this is not valid YAML ({}); {}", error.msg.substr(0, error.msg.find(':')), cause));
   } catch (const TooLarge&) {
     broken.fail("with its aliases expanded the file passes 500,000 values, 64 MB or 32 levels; use fewer aliases");
   }

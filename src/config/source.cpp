@@ -33,6 +33,7 @@ std::optional<std::string> Source::read(const std::filesystem::path& path, std::
   } else if (text.find('\0') != std::string::npos) {
     why = "it is UTF-16 or binary; save it as UTF-8";
   } else {
+    if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
     return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
   }
   return std::nullopt;

@@ -6,13 +6,31 @@
 #include <zstd.h>
 
 #include <array>
+#include <utility>
 
 #include "http/text.h"
 
 namespace penstock::http {
 namespace {
 
-class Zlib final : public Decoder {
+// One coding.
+class Stage : public Decoder {
+ public:
+  bool decode(std::string_view input, const Sink& sink) final {
+    std::array<char, 32768> output;
+    for (auto filled = std::ssize(output); !input.empty() || filled == std::ssize(output);) {
+      filled = step(input, output.data(), output.size());
+      if (filled < 0 || (filled > 0 && !sink({output.data(), static_cast<std::size_t>(filled)}))) return false;
+    }
+    return true;
+  }
+
+ private:
+  // Takes from `input` and fills up to `room` bytes. Returns how many, or -1.
+  virtual std::ptrdiff_t step(std::string_view& input, char* output, std::size_t room) = 0;
+};
+
+class Zlib final : public Stage {
  public:
   Zlib() {
     constexpr int gzip_or_zlib = 32;
@@ -22,6 +40,10 @@ class Zlib final : public Decoder {
 
  private:
   std::ptrdiff_t step(std::string_view& input, char* output, std::size_t room) override {
+    // Some servers send `deflate` bare. Neither wrapper can start as such a stream does.
+    if (!input.empty() && !std::exchange(has_begun_, true) && input[0] != 0x1f && (input[0] & 0xf) != Z_DEFLATED) {
+      inflateReset2(&stream_, -MAX_WBITS);
+    }
     stream_.next_in = reinterpret_cast<const Bytef*>(input.data());
     stream_.avail_in = static_cast<uInt>(input.size());
     stream_.next_out = reinterpret_cast<Bytef*>(output);
@@ -34,9 +56,10 @@ class Zlib final : public Decoder {
   }
 
   z_stream stream_{};
+  bool has_begun_ = false;
 };
 
-class Brotli final : public Decoder {
+class Brotli final : public Stage {
  public:
   ~Brotli() override { BrotliDecoderDestroyInstance(state_); }
 
@@ -54,7 +77,7 @@ class Brotli final : public Decoder {
   BrotliDecoderState* state_ = BrotliDecoderCreateInstance(nullptr, nullptr, nullptr);
 };
 
-class Zstd final : public Decoder {
+class Zstd final : public Stage {
  public:
   Zstd() {
     constexpr int window_of_8_megabytes = 23;  // the most that HTTP allows (RFC 9659)
@@ -74,22 +97,48 @@ class Zstd final : public Decoder {
   ZSTD_DCtx* context_ = ZSTD_createDCtx();
 };
 
-}  // namespace
+class Chain final : public Decoder {
+ public:
+  Chain(std::unique_ptr<Decoder> outer, std::unique_ptr<Decoder> inner)
+      : outer_(std::move(outer)), inner_(std::move(inner)) {}
 
-std::unique_ptr<Decoder> Decoder::make(std::string_view coding) {
-  if (list_has("gzip,x-gzip,deflate", coding)) return std::make_unique<Zlib>();
+  bool decode(std::string_view input, const Sink& sink) override {
+    return outer_->decode(input, [&](std::string_view part) { return inner_->decode(part, sink); });
+  }
+
+ private:
+  std::unique_ptr<Decoder> outer_;
+  std::unique_ptr<Decoder> inner_;
+};
+
+std::unique_ptr<Decoder> make_stage(std::string_view coding) {
   if (iequals(coding, "br")) return std::make_unique<Brotli>();
   if (iequals(coding, "zstd")) return std::make_unique<Zstd>();
-  return nullptr;
+  return std::make_unique<Zlib>();
 }
 
-bool Decoder::decode(std::string_view input, const Sink& sink) {
-  std::array<char, 32768> output;
-  for (auto filled = std::ssize(output); !input.empty() || filled == std::ssize(output);) {
-    filled = step(input, output.data(), output.size());
-    if (filled < 0 || (filled > 0 && !sink({output.data(), static_cast<std::size_t>(filled)}))) return false;
+}  // namespace
+
+bool Decoder::knows(std::string_view codings) {
+  constexpr int most_stages = 3;
+  int stages = 0;
+  while (!codings.empty()) {
+    const std::string_view coding = trim(take_until(codings, ','));
+    if (iequals(coding, "identity")) continue;
+    if (!list_has("gzip,x-gzip,deflate,br,zstd", coding) || ++stages > most_stages) return false;
   }
-  return true;
+  return stages > 0;
+}
+
+std::unique_ptr<Decoder> Decoder::make(std::string_view codings) {
+  if (!knows(codings)) return nullptr;
+  std::unique_ptr<Decoder> all;
+  while (!codings.empty()) {
+    const std::string_view coding = trim(take_until(codings, ','));
+    if (!iequals(coding, "identity"))
+      all = all ? std::make_unique<Chain>(make_stage(coding), std::move(all)) : make_stage(coding);
+  }
+  return all;
 }
 
 }  // namespace penstock::http

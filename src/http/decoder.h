@@ -12,8 +12,10 @@ class Decoder {
   // Returns whether to go on.
   using Sink = std::function<bool(std::string_view)>;
 
-  // Nothing for a coding other than gzip, deflate, br and zstd.
-  static std::unique_ptr<Decoder> make(std::string_view coding);
+  // Whether a Content-Encoding is made of gzip, deflate, br and zstd.
+  static bool knows(std::string_view codings);
+  // Nothing if it is not.
+  static std::unique_ptr<Decoder> make(std::string_view codings);
 
   Decoder() = default;
   Decoder(const Decoder&) = delete;
@@ -21,11 +23,7 @@ class Decoder {
   virtual ~Decoder() = default;
 
   // Returns false if the input is corrupt or the sink has had enough.
-  bool decode(std::string_view input, const Sink& sink);
-
- protected:
-  // Takes from `input` and fills up to `room` bytes. Returns how many, or -1.
-  virtual std::ptrdiff_t step(std::string_view& input, char* output, std::size_t room) = 0;
+  virtual bool decode(std::string_view input, const Sink& sink) = 0;
 };
 
 }  // namespace penstock::http

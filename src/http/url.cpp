@@ -119,6 +119,10 @@ bool climbs(std::string_view path) {
   return !resolve(kept_whole);
 }
 
+bool is_below(std::string_view path, std::string_view base) {
+  return path.starts_with(base) && (path.size() == base.size() || path[base.size()] == '/');
+}
+
 std::string_view normal_path(std::string_view path, std::string& storage) {
   return is_plain(path) ? path : storage = resolve(percent_decode(path)).value_or("/");
 }

@@ -31,6 +31,8 @@ std::string percent_decode(std::string_view text);
 
 // Whether a server could read the path as leading above where it starts, however it is escaped.
 bool climbs(std::string_view path);
+// Whether the path is `base` or lies under it.
+bool is_below(std::string_view path, std::string_view base);
 // The path as a server would route it: unescaped, with no dot segments or doubled slashes.
 std::string_view normal_path(std::string_view path, std::string& storage);
 

@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -68,7 +69,7 @@ bool Stream::shake_hands() {
   const int result = SSL_do_handshake(tls_.get());
   after_tls(result);
   plaintext_pending_ = result == 1 && SSL_has_pending(tls_.get()) == 1;
-  if (result == 1) forget_chains(tls_.get());
+  if (result == 1) forget_handshake(tls_.get());
   return result == 1;
 }
 
@@ -142,6 +143,11 @@ bool Stream::is_silent() const {
 bool Stream::has_left() const {
   char byte = 0;
   return end_ != End::none || (readable_ && ::recv(descriptor(), &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0);
+}
+
+bool Stream::has_hung_up() const {
+  pollfd question{descriptor(), POLLRDHUP, 0};
+  return ::poll(&question, 1, 0) == 1;
 }
 
 std::string_view Stream::read() {

@@ -51,6 +51,8 @@ class Stream final : Watch::Handler {
   bool may_have_input() const;
   // The peer has closed, and all that it sent has been read.
   bool has_left() const;
+  // The peer has closed, even if some of what it sent is unread.
+  bool has_hung_up() const;
   std::size_t unread_size() const { return unread_.size(); }
   End end() const { return end_; }
   const std::string& error() const { return error_; }

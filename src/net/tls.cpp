@@ -58,9 +58,15 @@ void TlsDeleter::operator()(SSL* session) const { SSL_free(session); }
 void TlsDeleter::operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
 void TlsDeleter::operator()(SSL_SESSION* ticket) const { SSL_SESSION_free(ticket); }
 
-void forget_chains(SSL* session) {
+void forget_handshake(SSL* session) {
   for (auto* chain : {SSL_get_peer_cert_chain(session), SSL_get0_verified_chain(session)}) {
     while (X509* certificate = sk_X509_pop(chain)) X509_free(certificate);
+  }
+  // Giving a key a type empties it. Without renegotiation these are never used again.
+  for (const int which : {SSL_CTRL_GET_TMP_KEY, SSL_CTRL_GET_PEER_TMP_KEY}) {
+    EVP_PKEY* key = nullptr;
+    if (SSL_ctrl(session, which, 0, &key) == 1) EVP_PKEY_set_type(key, EVP_PKEY_X25519);
+    EVP_PKEY_free(key);
   }
 }
 

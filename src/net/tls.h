@@ -18,8 +18,8 @@ struct TlsDeleter {
 };
 using TlsSession = std::unique_ptr<ssl_st, TlsDeleter>;
 
-// Frees the certificates that a finished handshake has verified, which are most of a connection's memory.
-void forget_chains(ssl_st* session);
+// Frees the certificates and key shares of a finished handshake, which are much of a connection's memory.
+void forget_handshake(ssl_st* session);
 // Why the last operation on this session failed, in words.
 std::string tls_error(ssl_st* session);
 

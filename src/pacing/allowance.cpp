@@ -75,6 +75,11 @@ void Allowance::finished(Seconds now, Hold& hold, bool sent, const std::optional
   }
 }
 
+void Allowance::inherit(Seconds now, const std::vector<Spend>& spends) {
+  const double most = limit_->kind == Limit::Kind::bucket ? size() : unlimited;
+  for (const Spend& spend : spends) charge(now, {spend.at, std::min(spend.amount, most)}, nullptr);
+}
+
 void Allowance::assume(Seconds now, const std::vector<Spend>& spends) {
   restart(now, spends.empty() ? Spend{now} : spends.front());
   for (std::size_t index = 1; index < spends.size(); ++index) charge(now, spends[index], nullptr);

@@ -14,9 +14,6 @@ struct Spend {
   double amount = 0;
 };
 
-// Time zones span 26 hours, so by then the provider's month has turned too, wherever it keeps its calendar.
-inline constexpr Seconds zone_spread = 26 * 3600;
-
 // The gate behind a stated limit.
 //
 // A provider counts a call when it arrives, which is somewhat after it is written. So a permit is "in transit",
@@ -41,6 +38,8 @@ class Allowance : public Gate {
   // What has been written, oldest first, in a form that `charge` takes back.
   std::vector<Spend> spends(Seconds now);
   virtual void charge(Seconds now, Spend spend, Hold* hold) = 0;
+  // Adds the spends of an earlier run or an earlier limit. A quota's total must not bury a bucket.
+  void inherit(Seconds now, const std::vector<Spend>& spends);
   // Takes these in place of all that has been written.
   void assume(Seconds now, const std::vector<Spend>& spends);
   virtual Seconds margin() const = 0;
@@ -51,6 +50,10 @@ class Allowance : public Gate {
   Seconds clear_at(Seconds now) { return free_at(now, 0); }
   // The likely wait when permits that are still out fill it.
   Seconds turnaround(Seconds now, const Ask& ask);
+  // Of a calendar quota: when its period ends on the wall clock, and the part of its count that is surely this
+  // period's.
+  virtual Seconds period_end(Seconds /*now*/) { return 0; }
+  virtual double surely_used(Seconds /*now*/) { return 0; }
   // How long a spend can go on counting.
   virtual Seconds memory(Seconds /*now*/) { return limit_->per; }
 

@@ -68,7 +68,9 @@ class CalendarQuota final : public Allowance {
   void answered(Seconds now, Hold& hold, const Feedback& feedback) override;
   void finished(Seconds now, Hold& hold, bool sent, const std::optional<Usage>& usage) override;
   void charge(Seconds now, Spend spend, Hold* hold) override;
-  Seconds memory(Seconds now) override;
+  Seconds memory(Seconds now) override { return period_end(now) - surroundings_.wall_offset - now; }
+  Seconds period_end(Seconds now) override;
+  double surely_used(Seconds now) override { return used(now) - doubted_; }
 
  private:
   struct Period {

@@ -5,6 +5,8 @@
 namespace penstock::pacing {
 namespace {
 
+// Time zones span 26 hours, so by then the provider's month has turned too, wherever it keeps its calendar.
+constexpr Seconds zone_spread = 26 * 3600;
 constexpr std::uint64_t in_company = 0;
 
 }  // namespace
@@ -38,9 +40,9 @@ double CalendarQuota::refill(Seconds now, Seconds by) {
   return std::max(spent, size()) + size() * std::floor((wall - current_.end) / limit().per);
 }
 
-Seconds CalendarQuota::memory(Seconds now) {
+Seconds CalendarQuota::period_end(Seconds now) {
   used(now);
-  return current_.end - surroundings_.wall_offset - now;
+  return current_.end;
 }
 
 void CalendarQuota::retune(Seconds now, std::shared_ptr<const Limit> limit) {
@@ -51,8 +53,7 @@ void CalendarQuota::retune(Seconds now, std::shared_ptr<const Limit> limit) {
 
 void CalendarQuota::restart(Seconds now, Spend first) {
   used(now);
-  current_.used = first.amount;
-  doubted_ = 0;
+  current_.used = first.amount + doubted_;
 }
 
 void CalendarQuota::charge(Seconds now, Spend spend, Hold* hold) {

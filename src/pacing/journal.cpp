@@ -57,7 +57,7 @@ void Journal::note_moves(const std::vector<boost::intrusive_ptr<Allowance>>& mov
   if (!pool_.policy().durable) return;
   for (const auto& old : moved) {
     deleted_.push_back(old->id);
-    list(*pool_.allowance_for(old->rule, old->family, old->partition));
+    list(*pool_.allowance_for(old->rule, old->family, old->limit().per, old->partition));
   }
 }
 
@@ -67,6 +67,7 @@ Record Journal::record_of(Seconds now, Allowance& gate, double reserved) const {
   record.id = gate.id;
   record.rule = gate.rule;
   record.family = gate.family;
+  record.per = gate.limit().per;
   record.partition = gate.partition;
   record.spends = gate.spends(now);
   for (Spend& spend : record.spends) spend.at += offset;
@@ -118,6 +119,7 @@ std::vector<Call*> Journal::saved(bool succeeded) {
 
 void Journal::restore(Seconds now, std::vector<Record> records, bool crashed) {
   orphans_ = std::move(records);
+  for (const Record& record : orphans_) pool_.mark_known(record.rule, record.family);
   adopt(now);
   if (!crashed) return;
   for (const auto& [id, gate] : pool_.gates) {
@@ -132,16 +134,17 @@ void Journal::adopt(Seconds now) {
   const Seconds offset = pool_.surroundings.wall_offset;
   std::erase_if(orphans_, [&](const Record& record) {
     if (record.rule == 0) {
-      Standing& standing = pool_.standing_by_id(record.id);
+      Standing& standing = pool_.adopt_standing(record.id, record.until - offset);
       standing.disabled = record.reason == Reason::disabled;
       if (!standing.disabled) standing.restore(record.until - offset, record.reason, record.strikes);
       return true;
     }
-    Allowance* gate = pool_.allowance_for(record.rule, record.family, record.partition);
+    Allowance* gate = pool_.allowance_for(record.rule, record.family, record.per, record.partition);
     if (gate == nullptr) return false;
     // A spend dated in the future means that the clock has stepped back since.
-    for (const Spend& spend : record.spends)
-      gate->charge(now, {std::min(spend.at - offset, now), spend.amount}, nullptr);
+    std::vector<Spend> spends = record.spends;
+    for (Spend& spend : spends) spend.at = std::min(spend.at - offset, now);
+    gate->inherit(now, spends);
     const double forfeit = std::min(record.reserved, gate->available(now));
     if (forfeit > 0) gate->charge(now, {now, forfeit}, nullptr);
     if (gate->id != record.id) deleted_.push_back(record.id);

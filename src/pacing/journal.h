@@ -22,6 +22,8 @@ struct Record {
   Reason reason = Reason::none;
   Seconds until = 0;
   int strikes = 0;
+
+  Seconds per = 0;  // of an allowance
 };
 
 // Keeps the state file ahead of what is spent. Each write reserves a little more than has been used;

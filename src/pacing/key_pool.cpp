@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 namespace penstock::pacing {
@@ -11,6 +12,7 @@ namespace {
 
 constexpr std::uint64_t service_owner = hash_of("upstream");
 constexpr std::uint64_t standing_tag = hash_of("standing");
+constexpr std::uint64_t window_tag = hash_of("window");
 constexpr std::uint64_t learner_tag = hash_of("learner");
 
 std::uint64_t account_of(const KeySpec& key) {
@@ -58,10 +60,10 @@ std::vector<boost::intrusive_ptr<Allowance>> KeyPool::configure(Seconds now, Pol
   groups.clear();
   service_rules.clear();
   rules_.clear();
-  new_rule_of_family_.clear();
+  new_rules_of_family_.clear();
   ranges_.clear();
   matches_.clear();
-  service_window->configure(policy_.concurrency);
+  service_window->configure(policy_.concurrency, policy_.learn_by == By::nothing);
 
   // An account's keys sit side by side, so that one range stands for all of them.
   std::unordered_map<std::uint64_t, std::size_t> first_seen;
@@ -129,7 +131,7 @@ void KeyPool::bind(const Limits& limits, Scope scope, std::uint64_t owner, std::
     rule.gate = find<Allowance>(rule.id);
     if (!rule.gate) {
       rule.gate = partition_gate(rule, {}, Lookup::make);
-      new_rule_of_family_.try_emplace(rule.family, rule.id);
+      new_rules_of_family_[rule.family].push_back(rule.id);
     }
     rules_.emplace(rule.id, rule);
     out.push_back(std::move(rule));
@@ -145,28 +147,39 @@ std::vector<boost::intrusive_ptr<Allowance>> KeyPool::carry_usage(Seconds now) {
     if (Allowance* allowance = gate->as_allowance()) {
       if (const auto rule = rules_.find(allowance->rule); rule != rules_.end()) {
         allowance->retune(now, rule->second.limit);
-      } else if (new_rule_of_family_.contains(allowance->family)) {
+      } else if (new_rules_of_family_.contains(allowance->family)) {
         moved.emplace_back(allowance);
       }
+    } else if (auto* window = dynamic_cast<ServiceWindow*>(gate.get())) {
+      window->configure(policy_.concurrency);
     } else if (auto* learner = dynamic_cast<Learner*>(gate.get());
                learner != nullptr && ranges_.contains(gate->owner)) {
       learner->configure(setup_for(groups[keys[ranges_[gate->owner].begin]->group]));
     }
   }
   for (const auto& old : moved) {
-    Allowance* heir = allowance_for(old->rule, old->family, old->partition);
-    for (const Spend& spend : old->spends(now)) heir->charge(now, spend, nullptr);
+    Allowance* heir = allowance_for(old->rule, old->family, old->limit().per, old->partition);
+    heir->inherit(now, old->spends(now));
     if (old->in_transit() > 0) heir->charge(now, {now + 1, old->in_transit()}, nullptr);
     gates.erase(old->id);
   }
   return moved;
 }
 
-Allowance* KeyPool::allowance_for(std::uint64_t rule, std::uint64_t family, const std::string& partition) {
+void KeyPool::mark_known(std::uint64_t rule, std::uint64_t family) {
+  const auto heirs = new_rules_of_family_.find(family);
+  if (heirs != new_rules_of_family_.end() && std::erase(heirs->second, rule) > 0 && heirs->second.empty())
+    new_rules_of_family_.erase(heirs);
+}
+
+Allowance* KeyPool::allowance_for(std::uint64_t rule, std::uint64_t family, Seconds per, const std::string& partition) {
   if (!rules_.contains(rule)) {
-    const auto heir = new_rule_of_family_.find(family);
-    if (heir == new_rule_of_family_.end()) return nullptr;
-    rule = heir->second;
+    const auto heirs = new_rules_of_family_.find(family);
+    if (heirs == new_rules_of_family_.end()) return nullptr;
+    const auto distance = [&](std::uint64_t heir) {
+      return std::abs(std::log1p(rules_.at(heir).limit->per) - std::log1p(per));
+    };
+    rule = *std::ranges::min_element(heirs->second, {}, distance);
   }
   return partition_gate(rules_.at(rule), Subject::name(partition), Lookup::make);
 }
@@ -285,6 +298,15 @@ void KeyPool::service_stops(Seconds now, const Subject& subject, Lookup lookup, 
   }
   rule_stops(service_rules, service(), subject, lookup, out);
   out.push_back({service_window.get(), service(), true});
+  if (policy_.learn_by == By::nothing || lookup == Lookup::peek) return;
+  // One model that is failing must not slow the others.
+  GateRef& window = gates[mix(window_tag, learned_partition(subject).hash)];
+  if (!window) {
+    auto* made = new ServiceWindow;
+    window = made;
+    made->configure(policy_.concurrency);
+  }
+  out.push_back({window.get(), service(), false});
 }
 
 void KeyPool::group_stops(Seconds now, Group& group, const Subject& subject, Lookup lookup, std::vector<Stop>& out) {

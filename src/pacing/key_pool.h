@@ -88,10 +88,12 @@ class KeyPool {
   Standing& standing_for(Key& key, Blame blame, const Subject& subject);
   Standing& service_standing_for(const Subject& subject, Seconds until);
   Standing& standing_by_id(std::uint64_t id, bool on_trial = false);
-  // The gate of the rule with this id or, failing that, of a rule of its family that is new.
-  Allowance* allowance_for(std::uint64_t rule, std::uint64_t family, const std::string& partition);
+  // The gate of the rule with this id or, failing that, of the new rule of its family with the nearest period.
+  Allowance* allowance_for(std::uint64_t rule, std::uint64_t family, Seconds per, const std::string& partition);
+  // A rule with a past of its own inherits none.
+  void mark_known(std::uint64_t rule, std::uint64_t family);
 
-  // From another replica. It does not say whose standing it is, so all who might own it look.
+  // From the state file or another replica. It does not say whose standing it is, so all who might own it look.
   Standing& adopt_standing(std::uint64_t id, Seconds until);
   void adopt_lesson(Seconds now, Lesson lesson);
   // Forgets what can be forgotten, and says whether there is room for more gates.
@@ -139,7 +141,7 @@ class KeyPool {
   std::vector<Match> matches_;
   std::string scratch_;
   std::unordered_map<std::uint64_t, Rule> rules_;
-  std::unordered_map<std::uint64_t, std::uint64_t> new_rule_of_family_;
+  std::unordered_map<std::uint64_t, std::vector<std::uint64_t>> new_rules_of_family_;
   std::unordered_map<std::uint64_t, KeyRange> ranges_;
   std::unordered_map<std::uint64_t, Lesson> heard_;  // for learners that do not exist yet
   double accounts_ = 1;

@@ -91,7 +91,7 @@ void Learner::written(Seconds now, Hold& hold) {
 
 void Learner::answered(Seconds now, Hold& hold, const Feedback& feedback) {
   const bool refused = is_refusal(feedback.verdict);
-  bool explained = feedback.verdict != Verdict::throttled;
+  bool explained = feedback.verdict != Verdict::throttled || feedback.blame == Blame::request;
   answered_ = answered_ || feedback.verdict == Verdict::ok || !feedback.readings.empty();
   answers_without_readings_ = feedback.readings.empty() ? answers_without_readings_ + 1 : 0;
   if (answers_without_readings_ == answers_until_silent) meters_.clear();

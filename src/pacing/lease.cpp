@@ -63,7 +63,7 @@ void Lease::record(Seconds now, Spend spend) {
   if (share_gate_ && spend.amount > 0) share_gate_->charge(now, spend, nullptr);
   const Seconds memory = whole_.memory(now);
   const bool joins = !uses_.empty() && uses_.back().serial == 0 && spend.amount > 0 && uses_.back().spend.amount > 0 &&
-                     spend.at - use_opened_ <= memory / uses_per_memory;
+                     spend.at - use_opened_ <= memory / uses_per_memory && uses_.back().of_share == bool(share_gate_);
   if (joins) {
     uses_.back().spend = {std::max(spend.at, uses_.back().spend.at), uses_.back().spend.amount + spend.amount};
     return;
@@ -72,23 +72,20 @@ void Lease::record(Seconds now, Spend spend) {
   if (terms_.apart && spend.amount < 0) return;
   if (terms_.apart && !lasts()) std::erase_if(uses_, [&](const auto& use) { return use.spend.at + memory < now; });
   use_opened_ = spend.at;
-  uses_.push_back({spend});
+  uses_.push_back({spend, 0, bool(share_gate_)});
 }
 
-// Time zones differ, so early in a period the provider may still be counting the last.
 void Lease::answered(Seconds now, Hold& /*hold*/, const Feedback& feedback) {
-  const Limit& limit = whole_.limit();
-  if (!limit.period_end || !(feedback.quota_used || feedback.quota_left)) return;
-  if (whole_.memory(now) < limit.per - zone_spread) {
-    least_used_ = whole_.size() - whole_.available(now) - whole_.in_transit();
-  }
+  if (feedback.quota_used || feedback.quota_left) least_used_ = whole_.surely_used(now);
 }
 
 void Lease::finished(Seconds now, Hold& hold, bool sent, const std::optional<Usage>& usage) {
   if (is_slots() || !sent) {
     out_ -= hold.amount;
     if (lasts() || !terms_.apart) left_ += hold.amount;
+    freed_at_ = now;
     if (dues_ > 0) terms_.due = now;
+    if (is_slots() && !std::exchange(has_idle_slots, true)) terms_.with_idle_slots.emplace_back(this);
     return pay_dues();
   }
   if (!usage || whole_.limit().unit == Unit::requests) return;
@@ -96,6 +93,12 @@ void Lease::finished(Seconds now, Hold& hold, bool sent, const std::optional<Usa
   const bool is_bucket = whole_.limit().kind == Limit::Kind::bucket;
   record(now, excess > 0 ? Spend{now, excess} : Spend{hold.stamp, is_bucket ? -whole_.last_refund : excess});
   if (need_ > 0 || last_.others_waiting > 0) ask_by(std::max(now, reported_at + gap_between_asks(now)));
+}
+
+// A slot that others want is kept only for a client's next call to arrive, or for a waiting call's other leases.
+Seconds Lease::idle_slots_go_at() const {
+  if (!is_slots() || left_ == 0 || last_.others_waiting == 0 || terms_.apart) return never;
+  return freed_at_ + (terms_.has_waiters ? 0.02 : 0.003);
 }
 
 void Lease::pay_dues() {
@@ -125,6 +128,7 @@ void Lease::measure_pace(Seconds now) {
 }
 
 void Lease::give_back_surplus(Seconds now) {
+  if (now + epsilon >= idle_slots_go_at()) left_ = 0;
   if (need_ > 0 || now < std::max(granted_at_, trimmed_at_) + least_tenure) return;
   left_ = is_slots() ? std::max(0.0, left_ - least_left_) : std::min(left_, stock());
   least_left_ = left_;
@@ -134,8 +138,11 @@ void Lease::give_back_surplus(Seconds now) {
 LeaseRequest Lease::request(Seconds now, std::uint64_t serial, double waiting, bool retiring) {
   reported_at = now;
   measure_pace(now);
-  LeaseRequest asked{whole_.id, whole_.limit().kind, whole_.size(), whole_.memory(now)};
+  LeaseRequest asked{whole_.id, whole_.limit().kind, whole_.size(), whole_.memory(now), whole_.period_end(now)};
+  asked.confirmed = confirmed_;
+  asked_in_ = serial;
   for (LeaseRequest::Use& use : uses_) {
+    if (use.of_share && terms_.apart && !retiring) continue;
     if (use.serial == 0) use.serial = serial;
     asked.uses.push_back({{use.spend.at - now, use.spend.amount}, use.serial});
   }
@@ -184,7 +191,11 @@ void Lease::granted(Seconds now, const LeaseRequest& asked, const LeaseGrant& gr
   for (const LeaseRequest::Use& use : uses_) {
     if (use.spend.amount > 0) spends.push_back(use.spend);
   }
-  whole_.assume(now, spends);
+  // An answer about a period that has just ended says nothing of this one.
+  if (asked.period_end == whole_.period_end(now)) whole_.assume(now, spends);
+  if (const double untold = least_used_ - whole_.surely_used(now); untold > 0)
+    whole_.charge(now, {now, untold}, nullptr);
+  confirmed_ = asked_in_;
 
   last_ = {.others_held = grant.others_held, .others_waiting = grant.others_waiting, .others_pace = grant.others_pace};
   restores_ = false;
@@ -192,12 +203,13 @@ void Lease::granted(Seconds now, const LeaseRequest& asked, const LeaseGrant& gr
   const double held_before = std::exchange(on_record_, asked.held + grant.amount);
   if (asked.held < held_before && is_slots()) granted_at_ = std::max(granted_at_, now - least_tenure);
   if (!terms_.apart) share_ = grant.share;
-  if (grant.amount > 0) granted_at_ = now;
+  if (grant.amount > 0) granted_at_ = freed_at_ = now;
   const bool is_short = grant.amount < asked.want || (grant.others_waiting > 0 && !is_slots());
   const Seconds next_turn = now + gap_between_asks(now) * (1 + grant.others_waiting) * (0.5 + jitter);
   if (asked.want > 0) ask_after_ = is_short ? next_turn : now;
   need_ = dues_ = 0;  // calls that still wait will say so again
   if (!is_slots() || grant.others_waiting == 0) return;
+  if (!std::exchange(has_idle_slots, true)) terms_.with_idle_slots.emplace_back(this);
 
   const double fair = std::ceil(whole_.size() / (1 + grant.others_waiting));
   const bool has_had_its_turn = now > granted_at_ + slot_tenure * (0.5 + jitter);

@@ -11,12 +11,14 @@ struct LeaseRequest {
   struct Use {
     Spend spend;               // a negative amount is a refund
     std::uint64_t serial = 0;  // of the first statement that held it, so that the store counts it once
+    bool of_share = false;     // the store has set that aside, so it hears of these only when we rejoin
   };
 
   std::uint64_t id = 0;
   Limit::Kind kind = Limit::Kind::window;
   double size = 0;
   Seconds memory = 0;
+  Seconds period_end = 0;  // of a quota; this one is on the wall clock, and names the period
   std::vector<Use> uses;
   double held = 0;  // kept of earlier grants; the rest goes back
   double need = 0;  // a smaller grant is of no use
@@ -25,7 +27,8 @@ struct LeaseRequest {
   double pace = 0;
   double least_used = 0;  // as the provider counts
   bool restores = false;
-  std::vector<Spend> known;  // all replicas' spends, in case the store has lost them
+  std::uint64_t confirmed = 0;  // the last statement that the store answered about it
+  std::vector<Spend> known;     // all replicas' spends, in case the store has lost them
 };
 
 struct LeaseGrant {
@@ -37,6 +40,8 @@ struct LeaseGrant {
   double others_pace = 0;
 };
 
+class Lease;
+
 // What all of an upstream's leases have in common.
 struct LeaseTerms {
   // A rate's lease lapses this long after the store last heard from us. From then the store sets our share aside.
@@ -46,8 +51,10 @@ struct LeaseTerms {
   bool apart = false;  // living on shares, until the store is back and the others have had time to rejoin
   Seconds shares_until = never;
   double replicas = 1;
+  bool has_waiters = false;
   Seconds due = never;  // some lease wants the store by then
   std::vector<boost::intrusive_ptr<Allowance>> active;
+  std::vector<Lease*> with_idle_slots;  // of those
 };
 
 // This replica's permission to spend part of a limit that replicas share.
@@ -76,10 +83,12 @@ class Lease final : public Gate {
   void rejoin() { share_gate_.reset(); }
 
   bool has_news() const { return restores_ || need_ > 0 || !uses_.empty() || left_ + out_ + on_record_ > 0; }
+  Seconds idle_slots_go_at() const;
   bool is_settled() const { return !has_news() && share_ == 0; }
   Seconds used_at() const { return used_at_; }
 
   bool listed = false;
+  bool has_idle_slots = false;  // perhaps
   Seconds reported_at = -never;
 
  private:
@@ -88,7 +97,9 @@ class Lease final : public Gate {
   bool lasts() const { return is_slots() || whole_.limit().kind == Limit::Kind::calendar; }
   Wait wait_for_share(Seconds now, const Ask& ask);
   void record(Seconds now, Spend spend);
-  void ask_by(Seconds when) { terms_.due = std::min(terms_.due, std::max(when, ask_after_)); }
+  void ask_by(Seconds when) {
+    if (!terms_.apart) terms_.due = std::min(terms_.due, std::max(when, ask_after_));
+  }
   double largest_batch() const;
   double stock() const;
   void measure_pace(Seconds now);
@@ -106,6 +117,8 @@ class Lease final : public Gate {
   Seconds use_opened_ = -never;
   double least_used_ = 0;
   bool restores_ = true;
+  std::uint64_t confirmed_ = 0;
+  std::uint64_t asked_in_ = 0;
 
   double taken_ = 0;  // since the paces were measured
   Seconds measured_at_ = -never;
@@ -114,6 +127,7 @@ class Lease final : public Gate {
   Seconds used_at_ = -never;
   Seconds granted_at_ = -never;
   Seconds trimmed_at_ = -never;
+  Seconds freed_at_ = -never;
   Seconds ask_after_ = -never;
   double least_left_ = 0;  // since it was trimmed
   double dues_ = 0;        // slots to hand to other replicas as they come free

@@ -18,15 +18,24 @@ Lease& lease_of(const boost::intrusive_ptr<Allowance>& gate) { return static_cas
 
 }  // namespace
 
-Seconds Ledger::next_sync() const {
+Seconds Ledger::next_sync(bool has_waiters) {
+  terms().has_waiters = has_waiters;
   if (awaiting_) return never;
+  Seconds due = terms().due;
+  std::erase_if(terms().with_idle_slots, [&](Lease* lease) {
+    due = std::min(due, lease->idle_slots_go_at());
+    return !(lease->has_idle_slots = lease->idle_slots_go_at() != never);
+  });
   const bool has_news = journal_.has_news() || !pool_.lessons.empty();
-  return std::max(retry_at_, std::min({pool_.lease_terms.due, sent_at_ + (has_news ? 0.01 : heartbeat)}));
+  return std::max(retry_at_, std::min(due, sent_at_ + (has_news ? 0.01 : heartbeat)));
 }
 
 Statement Ledger::collect(Seconds now, std::size_t waiting, bool leaving) {
   terms().due = never;
-  if (terms().apart && now >= rejoin_at_) {
+  for (Lease* lease : std::exchange(terms().with_idle_slots, {})) lease->has_idle_slots = false;
+  // An emptied store has set nothing aside for a replica that it has yet to hear from again.
+  const bool all_are_back = terms().replicas >= replicas_before_ || now >= rejoin_at_ + pool_.policy().grace;
+  if (terms().apart && now >= rejoin_at_ && all_are_back) {
     terms().apart = false;
     for (const auto& gate : terms().active) lease_of(gate).rejoin();
   }
@@ -81,7 +90,7 @@ std::vector<Gate*> Ledger::accept(Seconds now, const StoreReply& reply) {
   enrolled_ = true;
   untold_.clear();
   terms().replicas = reply.replicas;
-  terms().shares_until = sent_at_ + pool_.policy().share_life;
+  if (pool_.policy().is_strict) terms().shares_until = sent_at_ + pool_.policy().grace;
   std::vector<Gate*> changed;
   for (std::size_t index = 0; index < asked_.size(); ++index) {
     const double jitter = std::uniform_real_distribution<double>()(random_);
@@ -96,6 +105,7 @@ std::vector<Gate*> Ledger::accept(Seconds now, const StoreReply& reply) {
     return changed;
   }
   terms().valid_until = sent_at_ + LeaseTerms::life;
+  replicas_before_ = reply.replicas;
 
   if (was_lapsed) std::ranges::copy(all_leases(), std::back_inserter(changed));
   return changed;

@@ -37,7 +37,7 @@ class Ledger {
   Ledger(KeyPool& pool, Journal& journal) : pool_(pool), journal_(journal) {}
 
   // `never` while a statement is out.
-  Seconds next_sync() const;
+  Seconds next_sync(bool has_waiters);
   void sync_by(Seconds when) { terms().due = std::min(terms().due, when); }
   // Each statement is followed by one `accept` or one `fail`.
   Statement collect(Seconds now, std::size_t waiting, bool leaving);
@@ -63,6 +63,7 @@ class Ledger {
   bool awaiting_ = false;
   bool enrolled_ = false;
   int slow_answers_ = 0;
+  double replicas_before_ = 0;
   Seconds sent_at_ = -never;
   Seconds retry_at_ = -never;
   Seconds rejoin_at_ = never;

@@ -72,7 +72,8 @@ struct Policy {
   bool own_keys = true;           // false: clients bring their credentials, so none may be sidelined
   bool durable = false;           // usage must be on disk before it is spent
   bool shared = false;            // limits are leased from a store that replicas share
-  Seconds share_life = never;     // how long a replica may live on its shares without that store
+  Seconds grace = 10;             // how long that store waits for a silent replica
+  bool is_strict = false;         // such a replica then stops
   std::size_t max_queue = 50000;
   double reserve = 0.2;
 };

@@ -17,7 +17,7 @@ void hold(KeyReport& key, Reason reason, Seconds span) {
 }
 
 void hold(KeyReport& key, const Standing& standing, Seconds now) {
-  hold(key, standing.reason(now), standing.disabled ? never : standing.until() - now);
+  hold(key, standing.shown_reason(now), standing.disabled ? never : std::max(0.0, standing.until() - now));
 }
 
 void hold_if_spent(KeyReport& key, const std::vector<Rule>& rules, Seconds now) {
@@ -33,12 +33,15 @@ Report report_on(KeyPool& pool, Seconds now) {
   std::unordered_map<std::uint64_t, std::vector<Gauge>> gauges;
   std::unordered_map<std::uint64_t, double> windows;
   std::unordered_map<std::uint64_t, const Standing*> cooling;
+  double narrowest = pool.service_window->window();
   for (const auto& [id, gate] : pool.gates) {
     if (const auto* learner = dynamic_cast<const Learner*>(gate.get())) {
       windows[gate->owner] += learner->window();
       if (learner->standing && learner->standing->reason(now) != Reason::none)
         cooling[gate->owner] = learner->standing.get();
     }
+    if (const auto* window = dynamic_cast<const ServiceWindow*>(gate.get()))
+      narrowest = std::min(narrowest, window->window());
     const Allowance* allowance = gate->as_allowance();
     const bool is_blank = allowance != nullptr && allowance->limit().by != By::nothing && gate->partition.empty();
     const bool is_retired = allowance != nullptr && !pool.enforces(allowance->rule);
@@ -78,8 +81,7 @@ Report report_on(KeyPool& pool, Seconds now) {
   }
   const ControllerSettings& settings = pool.policy().concurrency;
   if (settings.kind == ControllerSettings::Kind::fixed) window = settings.max;
-  report.window =
-      std::min(pool.service_window->window(), std::max(window > 0 ? window : settings.initial, settings.min));
+  report.window = std::min(narrowest, std::max(window > 0 ? window : settings.initial, settings.min));
   return report;
 }
 

@@ -215,9 +215,9 @@ void Scheduler::answered(Seconds now, Call& call, const Feedback& feedback) {
 
 void Scheduler::failed_midway(Seconds now, Call& call) {
   ++call.key->standing->attempts[static_cast<std::size_t>(Verdict::overloaded)];
-  Hold& hold =
-      *std::ranges::find(call.holds, pool_.service_window.get(), [](const Hold& each) { return each.gate.get(); });
-  hold.gate->answered(now, hold, {Verdict::overloaded});
+  for (Hold& hold : call.holds) {
+    if (dynamic_cast<ServiceWindow*>(hold.gate.get()) != nullptr) hold.gate->answered(now, hold, {Verdict::overloaded});
+  }
 }
 
 void Scheduler::blame(Seconds now, Call& call, const Feedback& feedback) {
@@ -226,9 +226,10 @@ void Scheduler::blame(Seconds now, Call& call, const Feedback& feedback) {
   if (feedback.verdict == Verdict::overloaded && until > now) {
     Standing& service = pool_.service_standing_for(subject, until);
     service.cool(until, Reason::cooling);
-    if (pool_.policy().shared) journal_.note(service);
+    if (pool_.policy().shared || (until - now >= notable_cooling && !service.disabled)) journal_.note(service);
   }
   const bool about_credentials = feedback.verdict != Verdict::throttled;
+  if (feedback.blame == Blame::request) return;
   if (!is_refusal(feedback.verdict) || feedback.unsure || (about_credentials && !pool_.policy().own_keys)) return;
   // A bucket has room for one call long before it is full, and its meter knows when.
   if (!about_credentials && (until <= now || feedback.wait_is_reset)) return;

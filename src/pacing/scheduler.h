@@ -55,6 +55,7 @@ class Scheduler {
   void saved(Seconds now, bool succeeded);
 
   Ledger& ledger() { return ledger_; }
+  Seconds next_sync() { return ledger_.next_sync(queue_.size() > 0); }
   Statement statement(Seconds now, bool leaving) { return ledger_.collect(now, queue_.size(), leaving); }
   // The shared store's reply to the last statement, if it gave one.
   void heard(Seconds now, const StoreReply* reply);

@@ -13,7 +13,8 @@ constexpr Seconds longest_calm = 8;
 
 }  // namespace
 
-void ServiceWindow::configure(const ControllerSettings& settings) {
+void ServiceWindow::configure(const ControllerSettings& settings, bool minds_overload) {
+  minds_overload_ = minds_overload;
   max_ = settings.max;
   controller_ = Controller::make(settings, calm_since_ == never ? max_ : window());
 }
@@ -38,7 +39,8 @@ void ServiceWindow::take(Seconds now, const Ask& /*ask*/, Hold& hold) {
 }
 
 void ServiceWindow::answered(Seconds now, Hold& hold, const Feedback& feedback) {
-  const bool failed = feedback.verdict == Verdict::overloaded || feedback.verdict == Verdict::failed;
+  const bool failed =
+      (minds_overload_ && feedback.verdict == Verdict::overloaded) || feedback.verdict == Verdict::failed;
   failure_rate_ = failure_rate_ * fading + (failed ? 1 - fading : 0);
   if (!failed) {
     if (calm_since_ != never) controller_->on_success(in_flight_ >= window());

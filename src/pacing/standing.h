@@ -32,6 +32,8 @@ class Standing final : public Gate {
   void forgive();
 
   Reason reason(Seconds now) const { return disabled ? Reason::disabled : until_ > now ? reason_ : Reason::none; }
+  // A sidelined key is not well again until a call has shown it.
+  Reason shown_reason(Seconds now) const { return strikes_ > 0 && !disabled ? reason_ : reason(now); }
   Seconds until() const { return until_; }
   int strikes() const { return strikes_; }
 

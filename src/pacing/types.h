@@ -65,7 +65,7 @@ struct Reading {
 };
 
 // Whom a verdict is about. A partition is the call's model or resource, within its account.
-enum class Blame : std::uint8_t { partition, account, key };
+enum class Blame : std::uint8_t { partition, account, key, request };
 
 // What an answer teaches the scheduler.
 struct Feedback {

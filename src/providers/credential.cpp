@@ -7,6 +7,7 @@
 #include <array>
 #include <boost/algorithm/string/replace.hpp>
 
+#include "http/text.h"
 #include "http/url.h"
 
 namespace penstock::providers {
@@ -17,7 +18,10 @@ constexpr std::size_t shortest_secret = 8;
 
 }  // namespace
 
-Credential Credential::make(const Auth& auth, const std::string& key) {
+Credential Credential::make(const Auth& auth, const std::string& given) {
+  // People paste a key with the scheme that goes before it.
+  const std::string_view scheme = std::string_view(auth.value).substr(0, auth.value.find("{key}"));
+  const std::string key = given.substr(scheme.ends_with(' ') && http::istarts_with(given, scheme) ? scheme.size() : 0);
   Credential credential;
   std::vector<std::string> forms{key, http::percent_encode(key), boost::replace_all_copy(key, "/", "\\/")};
   forms.push_back(boost::replace_all_copy(forms[1], "%2F", "/"));

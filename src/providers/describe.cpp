@@ -23,12 +23,13 @@ void describe_model(const Dialect& dialect, std::string_view path, Description& 
     out.model = dialect.model_in_path.extract(path).value_or("").substr(0, Description::longest_name);
 }
 
-void describe_resource(const Dialect& dialect, std::string_view path, Description& out) {
+void describe_resource(const Dialect& dialect, std::string_view method, std::string_view path, Description& out) {
   for (const NamedPath& resource : dialect.resources) {
     const bool literal = resource.name.find('\\') == std::string::npos;
     if (literal && !resource.path.matches(path)) continue;
     if (const auto name = literal ? resource.name : resource.path.extract(path, resource.name)) {
-      out.resource.assign(*name, 0, Description::longest_name);
+      out.resource.assign(resource.by_method ? method.substr(0, 16) : "").append(resource.by_method ? " " : "");
+      out.resource.append(*name, 0, Description::longest_name);
       return;
     }
   }

@@ -52,8 +52,8 @@ struct AnswerRule {
   pacing::Verdict verdict = pacing::Verdict::client_error;
   std::optional<pacing::Blame> blame;
   bool unsure = false;
-  bool repeatable = false;  // the provider did no work, so any method may be sent again
-  bool in_stream = false;   // after a success status, it comes only as an event of a stream
+  std::optional<bool> repeatable;
+  bool in_stream = false;  // after a success status, it comes only as an event of a stream
   PeriodEnd until;
   std::optional<pacing::Seconds> usual_wait;
 };
@@ -67,6 +67,7 @@ struct WaitHint {
 struct NamedPath {
   Pattern path;
   std::string name;
+  bool by_method = false;
 };
 
 // How one API is spoken to and understood. Presets and users describe it in the same words.

@@ -130,7 +130,7 @@ class JsonScan::Reader {
 
   bool found(const std::string& text, std::optional<double> number) {
     // A long run of one field must not crowd out the fields that follow it.
-    if (values.size() >= most_values) values.pop_back();
+    while (values.size() >= most_values) values.pop_back();
     if (place_.anywhere_tag != JsonQuery::nowhere && values.size() < most_values / 2)
       values.push_back({place_.anywhere_tag, text, number});
     if (place_.node == JsonQuery::nowhere) return true;

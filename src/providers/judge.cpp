@@ -136,15 +136,17 @@ void judge(const Dialect& dialect, const http::Head& head, std::string_view path
   out.unsure = rule.unsure;
   out.wait.reset();
   out.wait_is_reset = false;
-  out.repeatable = rule.repeatable || pacing::is_refusal(rule.verdict);
+  out.repeatable = rule.repeatable;
   out.blame =
       rule.blame.value_or(rule.verdict == Verdict::throttled ? pacing::Blame::partition : pacing::Blame::account);
+  // The figures on such a refusal describe the one oversized call.
+  if (rule.verdict == Verdict::client_error && head.status == 429) out.readings.clear();
   if (rule.verdict == Verdict::client_error || rule.verdict == Verdict::key_invalid) return;
 
   if (rule.verdict != Verdict::ok)
     out.wait = rule.until ? rule.until(wall) - wall : stated_wait(dialect, head, *values, wall);
   // A 503 that says when to come back has turned the call away. A bare one may come from a gateway, after the work.
-  if (head.status == 503 && out.wait) out.repeatable = true;
+  if (head.status == 503 && out.wait && !out.repeatable) out.repeatable = true;
   if (const pacing::Reading* empty = rule.verdict == Verdict::overloaded ? nullptr : emptied(out.readings)) {
     if (!out.wait) {
       out.wait = std::max(0.0, *empty->reset);

@@ -5,7 +5,8 @@
 namespace penstock::providers {
 
 struct Judgement : pacing::Feedback {
-  bool repeatable = false;  // the provider did no work, so any method may be sent again
+  // True: the provider did no work, so any method may be sent again. False: none may. Else it goes by the method.
+  std::optional<bool> repeatable;
 };
 
 // Whether an answer with this status to this path can only be judged from its body.

@@ -25,7 +25,8 @@ bool redact(std::span<char> text, const Secrets& secrets) {
   return found;
 }
 
-void Redactor::start(const Secrets& secrets) {
+void Redactor::start(const Secrets& secrets, bool may_hold) {
+  may_hold_ = may_hold;
   secrets_ = &secrets;
   tail_.clear();
   tail_sent_ = 0;
@@ -55,7 +56,7 @@ std::string_view Redactor::pass(std::string_view piece) {
   }
   const std::size_t sent = tail_sent_;
   const std::size_t open = open_ending(text);
-  const std::size_t end = std::max(sent, open > harmless_prefix ? text.size() - open : text.size());
+  const std::size_t end = std::max(sent, may_hold_ && open > harmless_prefix ? text.size() - open : text.size());
   tail_ = text.substr(text.size() - open);
   tail_sent_ = end - (text.size() - open);
   return text.substr(sent, end - sent);

@@ -10,17 +10,13 @@ using http::Field;
 using Form = Request::Form;
 using Outcome = std::optional<Problem>;
 
-bool is_below(std::string_view path, std::string_view base) {
-  return path.starts_with(base) && (path.size() == base.size() || path[base.size()] == '/');
-}
-
 // A client behind HTTP_PROXY writes http:// even for an https:// upstream, so a port counts only if it is named.
 void route_by_host(const Routes& routes, const Entrance& entrance, const http::Url& url, std::string_view path,
                    Request& request) {
   for (const Route& route : routes.all) {
     const http::Url& base = route.settings->url;
     const bool same_port = url.port == base.port || (!url.names_port && !base.names_port);
-    if (url.host != base.host || !same_port || !is_below(path, base.path)) continue;
+    if (url.host != base.host || !same_port || !http::is_below(path, base.path)) continue;
     if (!entrance.upstream.empty() && entrance.upstream != route.settings->name) continue;
     if (request.route == nullptr || base.path.size() > request.route->settings->url.path.size()) request.route = &route;
   }
@@ -131,7 +127,8 @@ Outcome read_fields(Request& request) {
   request.max_wait = request.route->settings->max_wait;
   request.cost.reset();
   request.session = 0;
-  request.is_repeatable = http::is_idempotent(head.method()) || !head.get(Field::idempotency_key).empty();
+  request.is_repeatable = http::is_idempotent(head.method()) ||
+                          (!head.get(Field::idempotency_key).empty() && !head.is_connection_option("idempotency-key"));
   request.is_websocket = head.has(Field::upgrade) && head.is_http11 && head.method() == "GET" && !head.chunked &&
                          head.content_length.value_or(0) == 0 &&
                          http::list_has(head.get(Field::upgrade), "websocket") && head.is_connection_option("upgrade");

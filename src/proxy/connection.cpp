@@ -8,7 +8,7 @@ namespace {
 
 constexpr int most_reads_at_once = 8;
 constexpr Seconds longest_linger = 10;
-constexpr Seconds longest_flush = 60;
+
 // While draining, a request that was already on its way is still served.
 constexpr Seconds last_chance = 0.25;
 
@@ -23,7 +23,10 @@ Connection::Connection(Worker& worker, int descriptor, std::shared_ptr<const Ent
   timer.set_after(worker.routes->settings->client_head_timeout);
 }
 
-Connection::~Connection() = default;
+// With bytes unsent, a clean close could pass for the end of the answer.
+Connection::~Connection() {
+  if (stream.congested()) stream.reset_on_close();
+}
 
 void Connection::on_readable(net::Stream& /*stream*/) {
   reading_ = true;
@@ -43,7 +46,8 @@ void Connection::read() {
       if (!stream.congested() || stream.write_failed() || cut_) state_ = State::closed;
       return;
     }
-    if (state_ == State::open) {
+    while (!exchange_ && input.starts_with("\r\n")) input.remove_prefix(2);  // some clients end a body with one
+    if (state_ == State::open && !input.empty()) {
       if (!exchange_) (exchange_ = worker_.take_exchange())->start(*this);
       exchange_->on_input(input);
     }
@@ -82,7 +86,7 @@ void Connection::on_exchange_end(bool closing, bool request_was_read) {
     stream.say_goodbye();
   }
   state_ = State::flushing;
-  timer.set_after(longest_flush);
+  timer.set_after(worker_.routes->settings->client_idle_timeout);
   if (!stream.congested()) finish_closing();
 }
 

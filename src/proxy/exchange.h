@@ -78,6 +78,7 @@ class Exchange {
   void release_permit(const std::optional<pacing::Usage>& usage = {});
   std::optional<Seconds> pause_before_retry(const providers::Judgement& judgement);
   std::optional<Seconds> pause_after_failure(bool is_safe, bool at_once);
+  void keep_to_account();
   void retry_after(Seconds pause);
 
   // Returns whether the answer goes to the client; if not, a retry is under way.
@@ -113,6 +114,7 @@ class Exchange {
     Phase phase = Phase::head;
     bool body_complete = false;
     bool scanning = false;
+    bool was_scanned = false;
     bool has_ticket = false;
     bool has_permit = false;
     bool is_sent = false;
@@ -123,6 +125,8 @@ class Exchange {
     int refusals = 0;
     int failures = 0;
     int status = 0;
+    int last_status = 0;
+    std::size_t last_head_size = 0;
     Seconds began = 0;
     Seconds waited = 0;
     Seconds since = 0;

@@ -104,7 +104,7 @@ void Exchange::prepare_body() {
   if (parser_.done()) return;
   // The proxy must have the body to send it again, so it asks for it without asking the provider.
   if (head.has(Field::expect) && head.is_http11) connection_->stream.write("HTTP/1.1 100 Continue\r\n\r\n");
-  call_.scanning = request_.route->reads_body;
+  call_.scanning = call_.was_scanned = request_.route->reads_body;
   if (!call_.scanning) return;
   if (!extras_) extras_ = std::make_unique<Extras>();
   extras_->scan.start(request_.route->dialect().request_query);
@@ -150,8 +150,10 @@ void Exchange::describe() {
   const Route& route = *request_.route;
   providers::Description& description = request_.description;
   if (route.reads_model) providers::describe_model(route.dialect(), request_.path, description);
-  if (route.reads_resource) providers::describe_resource(route.dialect(), request_.path, description);
-  if (std::exchange(call_.scanning, false)) providers::describe_body(route.dialect(), extras_->scan, description);
+  if (route.reads_resource)
+    providers::describe_resource(route.dialect(), request_.head.method(), request_.path, description);
+  call_.scanning = false;
+  if (call_.was_scanned) providers::describe_body(route.dialect(), extras_->scan, description);
   if (request_.cost) description.cost = {*request_.cost, *request_.cost};
 
   pacing::Call::Request& ask = ticket_->request;
@@ -187,7 +189,7 @@ void Exchange::find_owner() {
     call_.phase = Phase::inquiring;
     return connection_->timer.set_after(inquiry_step);
   }
-  request_.names_resource = ask.pin != 0;
+  request_.is_bound = ask.pin != 0;
   if (request_.session != 0 && route.has_keys) {
     // What a call names exists in one account only, so that outranks its session.
     const std::uint64_t key = upstream().key_for_session(loop_.now(), request_.session, ask.pin);

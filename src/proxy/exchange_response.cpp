@@ -12,6 +12,8 @@ using pacing::Verdict;
 
 // An error's body comes with its head. One that does not must not keep the client from the status.
 constexpr Seconds longest_error_hold = 10;
+// Every waiting call may hold one.
+constexpr std::size_t longest_kept_answer = 8 * 1024;
 constexpr std::size_t kept_spool_bytes = 16 * 1024;
 
 std::string excerpt(std::string_view body, const providers::Secrets& secrets) {
@@ -29,7 +31,7 @@ std::string excerpt(std::string_view body, const providers::Secrets& secrets) {
 bool Exchange::client_congested() const { return connection_->stream.congested(); }
 
 void Exchange::on_sending() {
-  if (call_.phase == Phase::sending) connection_->timer.set_after(settings().timeouts.idle);
+  if (call_.phase != Phase::holding) connection_->timer.set_after(settings().timeouts.idle);
 }
 
 void Exchange::on_sent(Seconds round_trip) {
@@ -75,7 +77,7 @@ bool Exchange::judge(bool is_whole) {
     if (ticket_->request.avoid != 0) upstream().convict(loop_.now(), ticket_->request.avoid);
     const auto remember = [&](std::string_view url) {
       const std::uint64_t name =
-          url.empty() || !request_.route->has_keys ? 0 : pin_name_of_url(url, request_, target());
+          url.empty() || !request_.route->has_keys ? 0 : pin_name_of_url(url, head.status, request_, target());
       if (name != 0) upstream().remember({name, ticket_->key->account});
     };
     if (head.has(Field::location) && !http::is_safe(request_.head.method())) remember(head.get(Field::location));
@@ -86,10 +88,12 @@ bool Exchange::judge(bool is_whole) {
   if (!pause) return true;
   last_words_ = std::to_string(head.status) + ' ' + excerpt(body, target().credential.secrets);
   last_answer_.clear();
-  if (is_whole && call_.last_is_final) {
+  if (is_whole && call_.last_is_final && body.size() <= longest_kept_answer) {
     http::Buffer kept;
-    relay_.write_whole(kept, stamp());
-    last_answer_ = kept.view();
+    const std::string_view its_body = relay_.write_whole_head(kept);
+    call_.last_status = head.status;
+    call_.last_head_size = kept.size();
+    last_answer_.assign(kept.view()).append(its_body);
   }
   retry_after(*pause);
   return false;
@@ -122,6 +126,7 @@ void Exchange::remember_ids() {
 }
 
 void Exchange::on_pause() {
+  if (call_.phase == Phase::holding && call_.status < 400) connection_->timer.set_after(settings().timeouts.idle);
   if (call_.phase != Phase::relaying) return;
   remember_ids();
   flush();
@@ -141,7 +146,9 @@ void Exchange::on_end() {
   if (call_.phase == Phase::holding && !relay_.fits_whole() && !(judge(false) && begin_relaying())) return;
   if (call_.phase == Phase::holding) {
     if (!judge(true)) return;
-    relay_.write_whole(loop_.output, stamp());
+    const std::string_view body = relay_.write_whole_head(loop_.output);
+    stamp().write(loop_.output);
+    loop_.output.append(body);
   } else {
     relay_.end();
   }

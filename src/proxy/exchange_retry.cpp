@@ -24,6 +24,7 @@ void Exchange::note_wait() { call_.waited += loop_.now() - call_.since; }
 void Exchange::on_decided() {
   note_wait();
   if (ticket_->state == State::refused) return refuse();
+  if (!wants_input() && connection_->stream.has_hung_up()) return conclude(499, "client");
   call_.has_permit = true;
   call_.is_sent = false;
   call_.phase = Phase::sending;
@@ -35,8 +36,10 @@ void Exchange::on_decided() {
 
 void Exchange::refuse() {
   if (call_.last_is_final && !last_answer_.empty()) {
-    loop_.output.append(last_answer_);
-    return conclude(call_.status, "upstream");
+    loop_.output.append(std::string_view(last_answer_).substr(0, call_.last_head_size));
+    stamp().write(loop_.output);
+    loop_.output.append(std::string_view(last_answer_).substr(call_.last_head_size));
+    return conclude(call_.last_status, "upstream");
   }
   Problem problem = refusal(settings().name, ticket_->refusal, ticket_->retry_after, request_.max_wait);
   if (!last_words_.empty()) problem.message += " Its last answer: " + last_words_;
@@ -52,13 +55,18 @@ void Exchange::release_permit(const std::optional<pacing::Usage>& usage) {
 std::optional<Seconds> Exchange::pause_before_retry(const providers::Judgement& judgement) {
   pacing::Call::Request& ask = ticket_->request;
   call_.last_is_final = judgement.verdict == Verdict::overloaded || judgement.unsure;
-  if (judgement.verdict == Verdict::overloaded)
-    return pause_after_failure(judgement.repeatable || request_.is_repeatable, judgement.wait > 0.0);
+  if (judgement.verdict == Verdict::overloaded) {
+    if (!judgement.repeatable.value_or(false)) keep_to_account();
+    return pause_after_failure(judgement.repeatable.value_or(request_.is_repeatable), judgement.wait > 0.0);
+  }
   if (!pacing::is_refusal(judgement.verdict) || ++call_.refusals >= settings().retry.refusals) return std::nullopt;
+  if (!judgement.repeatable.value_or(true)) return std::nullopt;
   if (judgement.verdict == Verdict::throttled) {
+    // The scheduler waits out a stated pause, unless it concerns this call alone.
+    const bool is_own = judgement.blame == pacing::Blame::request;
     const Seconds pause = judgement.wait > 0.0 && !judgement.wait_is_reset
-                              ? 0
-                              : pacing::backoff_after_refusal(call_.refusals, worker_.jitter());
+                              ? (is_own ? *judgement.wait : 0)
+                              : pacing::backoff_after_refusal(call_.refusals + (is_own ? 1 : 0), worker_.jitter());
     // A provider that asks for no wait, or has not said, is tried a few times quickly before the long pauses begin.
     const Seconds wanted = judgement.wait == 0.0 ? pause / 16 : pause;
     return wanted <= request_.max_wait - call_.waited ? std::optional(wanted) : std::nullopt;
@@ -66,10 +74,17 @@ std::optional<Seconds> Exchange::pause_before_retry(const providers::Judgement& 
   if (!request_.route->has_keys) return std::nullopt;
   if (judgement.unsure) {
     // One other key is asked, once. Its answer shows whether the key or the request was at fault.
-    if (ask.avoid != 0 || ask.pin != 0 || settings().keys.size() < 2) return std::nullopt;
+    if (ask.avoid != 0 || request_.is_bound || settings().keys.size() < 2) return std::nullopt;
+    ask.pin = 0;
     ask.avoid = ticket_->key->id;
   }
   return 0;
+}
+
+// The call may have run. Only the account that it went to can know its Idempotency-Key, or has what it changed.
+void Exchange::keep_to_account() {
+  if (http::is_safe(request_.head.method()) || std::exchange(request_.is_bound, true)) return;
+  if (ticket_->request.pin == 0) ticket_->request.pin = ticket_->key->account;
 }
 
 std::optional<Seconds> Exchange::pause_after_failure(bool is_safe, bool at_once) {
@@ -86,7 +101,7 @@ void Exchange::retry_after(Seconds pause) {
   ticket_->request.again = true;
   if (request_.session != 0 && request_.route->has_keys && ticket_->request.pin == ticket_->key->id) {
     // A session moves on when its key is dead or spent.
-    const std::uint64_t account = request_.names_resource ? ticket_->key->account : 0;
+    const std::uint64_t account = request_.is_bound ? ticket_->key->account : 0;
     ticket_->request.pin = upstream().key_for_session(loop_.now(), request_.session, account);
   }
   release_permit(call_.status >= 400 ? std::optional(pacing::Usage{}) : std::nullopt);
@@ -100,6 +115,7 @@ void Exchange::on_failure(Attempt::Failure failure) {
   if (call_.phase == Phase::relaying) return cut("upstream");
   // What came of a refusal before it was cut short is enough to act on.
   if (call_.phase == Phase::holding && !judge(false)) return;
+  if (call_.phase == Phase::holding && call_.status >= 400) return begin_relaying() ? cut("upstream") : void();
   if (call_.phase == Phase::sending) {
     if (attempt_.touched_provider()) on_sent(0);
     upstream().answered(loop_.now(), *ticket_, {Verdict::failed});
@@ -107,6 +123,7 @@ void Exchange::on_failure(Attempt::Failure failure) {
   }
 
   const bool is_safe = request_.is_repeatable || !attempt_.touched_provider();
+  if (attempt_.touched_provider()) keep_to_account();
   const bool was_stale = attempt_.was_reused() && failure.cause == "connection_terminated";
   Problem problem{failure.status,
                   failure.cause,

@@ -85,13 +85,14 @@ bool rewrite_json_urls(std::string& body, const Request& request, const Target& 
 
 std::uint64_t pin_name_of_id(std::string_view id) { return pacing::mix(pacing::hash_of("id"), pacing::hash_of(id)); }
 
-std::uint64_t pin_name_of_url(std::string_view url, const Request& request, const Target& target) {
+std::uint64_t pin_name_of_url(std::string_view url, int status, const Request& request, const Target& target) {
   auto query = below_upstream(url, target);
   if (!query) return 0;
   std::string storage;
   const std::string_view path = http::normal_path(http::take_until(*query, '?'), storage);
-  if (path.size() > 1 && !request.path.starts_with(path))
-    return pin_name_of_path(path.ends_with('/') ? path.substr(0, path.size() - 1) : path);
+  const std::string_view thing = path.substr(0, path.find_last_not_of('/') + 1);
+  const bool was_put_there = status == 201 && request.head.method() == "PUT" && query->empty();
+  if (!thing.empty() && (was_put_there || !http::is_below(request.path, thing))) return pin_name_of_path(thing);
   // The same path again, as with a resumable upload: its id is then the longest thing in the query.
   std::string_view longest;
   while (!query->empty()) {

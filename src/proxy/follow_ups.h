@@ -13,7 +13,7 @@ bool rewrite_json_urls(std::string& body, const Request& request, const Target& 
 
 std::uint64_t pin_name_of_id(std::string_view id);
 // 0 if the URL is not the upstream's, or names no one thing.
-std::uint64_t pin_name_of_url(std::string_view url, const Request& request, const Target& target);
+std::uint64_t pin_name_of_url(std::string_view url, int status, const Request& request, const Target& target);
 // Those of its names that look like ids, which are worth asking other replicas about.
 void list_likely_ids(const Request& request, std::vector<std::uint64_t>& out);
 // All that the request might be naming, the most telling first.

@@ -59,7 +59,7 @@ void Relay::start(const Request& request, const Target& target, const http::Head
   const bool json = type == "application/json" || is_json(type);
   const bool events = !json && http::istarts_with(type, "text/event-stream");
   const bool readable = !failed && !bodiless && !tunnel_ && (json || events);
-  compressed_ = !coding.empty() && !http::iequals(coding, "identity");
+  compressed_ = !coding.empty() && http::Decoder::knows(coding);
   guarded_ = !target.credential.secrets.empty() && (failed || json || !is_opaque(type));
   has_urls_ = readable && json && !dialect.has_urls.empty() && dialect.has_urls.matches(request.path);
   const bool short_and_packed =
@@ -72,7 +72,8 @@ void Relay::start(const Request& request, const Target& target, const http::Head
   const providers::BodyReader::Wants wants{readable && request.route->reads_usage, makes,
                                            readable && events && dialect.errors_in_streams};
   reader_.start(dialect, events, wants);
-  if (guarded_) redactor_.start(target.credential.secrets);
+  // A frame may end anywhere, and its reader must not be kept waiting for the next.
+  if (guarded_) redactor_.start(target.credential.secrets, !tunnel_);
   if (compressed_ && (guarded_ || wants.any())) decoder_ = http::Decoder::make(coding);
   decoding_allowance_ = free_decoding;
 }
@@ -96,7 +97,7 @@ std::string_view Relay::text() {
 
 bool Relay::fits_whole() { return text().size() < most_decoded_held; }
 
-void Relay::write_whole(http::Buffer& out, const Stamp& stamp) {
+std::string_view Relay::write_whole_head(http::Buffer& out) {
   reader_.feed(text());
   reader_.finish();
   std::string& plain = compressed_ ? *decoded_ : held_;
@@ -105,8 +106,8 @@ void Relay::write_whole(http::Buffer& out, const Stamp& stamp) {
   const bool changed = (guarded_ && providers::redact(plain, secrets)) || rewritten;
   if (compressed_ && !changed && guarded_) providers::redact(held_, secrets);
   const std::string& body = changed ? plain : held_;
-  write_head(out, bodiless_ ? head_->content_length : body.size(), compressed_ && changed, stamp);
-  out.append(body);
+  write_head(out, bodiless_ ? head_->content_length : body.size(), compressed_ && changed);
+  return body;
 }
 
 bool Relay::write_url_field(http::Buffer& out, const http::Head::Line& line) const {
@@ -122,7 +123,7 @@ bool Relay::write_url_field(http::Buffer& out, const http::Head::Line& line) con
   return rewritten.has_value();
 }
 
-void Relay::write_head(http::Buffer& out, std::optional<std::uint64_t> length, bool decoded, const Stamp& stamp) {
+void Relay::write_head(http::Buffer& out, std::optional<std::uint64_t> length, bool decoded) {
   const http::Head& head = *head_;
   const std::size_t start = out.size();
   const http::FieldSet dropped = http::set_of(Field::penstock) | (decoded ? http::set_of(Field::content_encoding) : 0);
@@ -141,12 +142,12 @@ void Relay::write_head(http::Buffer& out, std::optional<std::uint64_t> length, b
   chunked_ = !length && !bodiless_ && !tunnel_ && request_->is_http11;
   if (chunked_) out.append("Transfer-Encoding: chunked\r\n");
   if (length && head.status != 204 && !tunnel_) http::write_field(out, "Content-Length", *length);
-  stamp.write(out);
 }
 
 bool Relay::begin(net::Stream& client, const Stamp& stamp) {
   holding_ = false;
-  write_head(out_, head_->content_length, false, stamp);
+  write_head(out_, head_->content_length, false);
+  stamp.write(out_);
   return held_.empty() || pass(client, std::exchange(held_, {}));
 }
 
@@ -168,6 +169,9 @@ bool Relay::inspect_compressed(std::string_view piece) {
 bool Relay::pass(net::Stream& client, std::string_view piece) {
   if (compressed_) {
     if (!inspect_compressed(piece)) return false;
+    // What may be the start of the key waits until the next piece shows that it is not.
+    if (guarded_ && redactor_.holds_back()) return held_.append(piece).size() <= most_held_error;
+    if (!held_.empty()) http::write_piece(out_, std::exchange(held_, {}), chunked_);
   } else {
     reader_.feed(piece);
     if (guarded_) piece = redactor_.pass(piece);
@@ -183,7 +187,7 @@ bool Relay::pass(net::Stream& client, std::string_view piece) {
 
 void Relay::end() {
   reader_.finish();
-  if (guarded_ && !compressed_) http::write_piece(out_, redactor_.finish(), chunked_);
+  if (guarded_) http::write_piece(out_, compressed_ ? held_ : redactor_.finish(), chunked_);
   if (chunked_) out_.append(http::last_chunk);
 }
 

@@ -35,8 +35,8 @@ class Relay {
   std::string_view text();
   // If not, it unpacks to more than can be searched in memory, and must go out as a stream.
   bool fits_whole();
-  // The held answer, complete, for now or for later.
-  void write_whole(http::Buffer& out, const Stamp& stamp);
+  // Writes the head of the held answer as far as its stamp, and returns its body.
+  std::string_view write_whole_head(http::Buffer& out);
 
   // Sends the head and anything held. These return false if the answer must be cut, because it would leak the key.
   bool begin(net::Stream& client, const Stamp& stamp);
@@ -48,7 +48,7 @@ class Relay {
   void release();
 
  private:
-  void write_head(http::Buffer& out, std::optional<std::uint64_t> length, bool decoded, const Stamp& stamp);
+  void write_head(http::Buffer& out, std::optional<std::uint64_t> length, bool decoded);
   bool write_url_field(http::Buffer& out, const http::Head::Line& line) const;
   bool inspect_compressed(std::string_view piece);
 

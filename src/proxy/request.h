@@ -37,7 +37,7 @@ struct Request {
   Seconds max_wait = 0;
   std::optional<double> cost;
   std::uint64_t session = 0;
-  bool names_resource = false;  // one that a known account made
+  bool is_bound = false;  // to one account: it names what that made, or may have run there
   providers::Description description;
 };
 

@@ -148,6 +148,8 @@ std::shared_ptr<const Target> RouteBuilder::target_for(const config::Settings& s
   target->fields += target->credential.field;
   target->key_field = fmt::format("Penstock-Key: {}\r\n", key->name);
   if (auth.kind == providers::Auth::Kind::header) target->replaced.push_back(http::FieldName::print_of(auth.name));
+  // Compressed frames could not be searched for the key.
+  target->replaced.push_back(http::FieldName::print_of("Sec-WebSocket-Extensions"));
   for (const http::FieldName& name : upstream.dialect.drop_headers) target->replaced.push_back(name.print());
   return target;
 }

@@ -46,12 +46,12 @@ void write_signed_head(http::Buffer& out, const Routes& routes, const Request& r
   const std::size_t host_end = head.has(Field::via) ? target.fields.find('\n') + 1 : target.fields.size();
   out.append(std::string_view(target.fields).substr(0, host_end));
 
-  const http::FieldSet dropped = never_forwarded | (request.route->has_keys ? credential_fields : 0);
+  const http::FieldSet dropped = never_forwarded | (target.key_field.empty() ? 0 : credential_fields);
   for (const auto& line : head.lines()) {
     if ((http::set_of(line.field) & dropped) != 0 || head.is_hop_by_hop(line) ||
         std::ranges::count(target.replaced, line.print) > 0)
       continue;
-    if (request.client != nullptr && !request.route->has_keys && holds_client_token(routes, request, line)) continue;
+    if (request.client != nullptr && target.key_field.empty() && holds_client_token(routes, request, line)) continue;
     const auto hops = line.field == Field::max_forwards && head.method() == "OPTIONS"
                           ? http::parse_number(head.value(line))
                           : std::nullopt;

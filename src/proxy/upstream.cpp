@@ -31,7 +31,7 @@ Upstream::Upstream(std::string name, net::Loop& home, std::size_t threads, state
                scheduler_.poll(turn.now);
              }),
       saver_(saver),
-      share_life_(store && store->is_strict ? store->grace : pacing::never),
+      store_(store),
       log_(log) {
   if (!store) return;
   link_ = std::make_unique<state::StoreLink>(home, *store, name_, static_cast<state::StoreLink::Source&>(*this));
@@ -48,7 +48,7 @@ void Upstream::follow_up() {
   scheduler_.decided.clear();
   if (!scheduler_.changes.empty()) log_changes();
   if (link_ && !pins_.unsaved.empty()) scheduler_.ledger().sync_by(now_);
-  if (scheduler_.next_poll() < poll_at_ || (link_ && scheduler_.ledger().next_sync() < sync_at_)) set_timers();
+  if (scheduler_.next_poll() < poll_at_ || (link_ && scheduler_.next_sync() < sync_at_)) set_timers();
   if (saver_ == nullptr) {
     if (!link_) pins_.unsaved.clear();
   } else if (!save_requested_ && (scheduler_.journal().has_news() || !pins_.unsaved.empty())) {
@@ -59,7 +59,7 @@ void Upstream::follow_up() {
 
 void Upstream::set_timers() {
   poll_at_ = std::min(poll_at_, scheduler_.next_poll());
-  if (link_) sync_at_ = std::min(sync_at_, scheduler_.ledger().next_sync());
+  if (link_) sync_at_ = std::min(sync_at_, scheduler_.next_sync());
   const auto set = [this] {
     timer_.set(poll_at_);
     if (link_) link_->sync_at(sync_at_);
@@ -89,7 +89,7 @@ void Upstream::log_changes() {
 void Upstream::configure(pacing::Policy policy) {
   policy.durable = saver_ != nullptr;
   policy.shared = is_shared();
-  policy.share_life = share_life_;
+  if (store_) std::tie(policy.grace, policy.is_strict) = std::pair(store_->grace, store_->is_strict);
   const Turn turn(*this);
   scheduler_.configure(turn.now, std::move(policy));
 }

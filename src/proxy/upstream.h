@@ -85,7 +85,7 @@ class Upstream final : public state::Saver::Source, state::StoreLink::Source {
   net::Timer timer_;
   state::Saver* saver_;
   std::unique_ptr<state::StoreLink> link_;
-  Seconds share_life_;
+  const std::optional<config::Store>& store_;
   telemetry::Log& log_;
   std::atomic<bool> has_pins_ = false;
 

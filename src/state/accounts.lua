@@ -70,15 +70,22 @@ kinds.window = {
   end,
 }
 
--- One pair, and `ends`. A replica's clock may differ from the store's, so a period ends when both say that it has.
+-- One pair, for the period that `period_end` names.
 kinds.calendar = {
-  used = function(gate)
-    if not gate.ends or (now >= gate.ends and now + gate.memory > gate.ends + 3600) then gate.log = {now, 0} end
-    if gate.log[1] == now or now + gate.memory > gate.ends + 3600 then gate.ends = now + gate.memory end
-    return gate.log[2]
-  end,
-  spend = function(gate, _, amount) gate.log[2] = math.max(0, gate.log[2] + amount) end,
+  used = function(gate) return gate.log[2] or 0 end,
+  spend = function(gate, _, amount) gate.log = {now, math.max(0, (gate.log[2] or 0) + amount)} end,
 }
+
+-- Clocks differ, so a period turns when the store's and a replica's both say so. An end that differs long before
+-- that is a change of settings.
+local function follow_calendar(gate, period_end)
+  gate.period_end = gate.period_end or period_end
+  if now >= gate.period_end and period_end > gate.period_end then
+    gate.log, gate.period_end = {}, period_end
+  elseif now + 3600 < math.min(period_end, gate.period_end) then
+    gate.period_end = period_end
+  end
+end
 
 local SUMMED = {'held', 'share', 'pace', 'waiting'}
 
@@ -105,7 +112,8 @@ local function dismiss(replica, grace)
   for _, name in ipairs(names) do
     local id = name:sub(#replica + 2)
     local gate, entry = load(GATES, id) or {kind = 'concurrency', memory = 0}, load(ENTRIES, name) or {}
-    local of_share = gate.kind == 'window' and (entry.share or 0) * math.min(1, grace / gate.memory) or 0
+    local used_part = (statement.strict and grace > 0) and 1 or math.min(1, grace / gate.memory)
+    local of_share = gate.kind == 'window' and (entry.share or 0) * used_part or 0
     kinds[gate.kind].spend(gate, now, (entry.held or 0) + math.ceil(of_share))
     add_entry(gate, entry, -1)
     save(id, gate, name, nil)
@@ -138,11 +146,13 @@ local function count_uses(gate, lease, counted_through)
       sum = sum + lease.uses[index + 1]
     end
   end
-  if lease.known then
+  if lease.period_end ~= gate.period_end then return end
+  -- A store that has our last confirmed statement has lost nothing that we know.
+  if lease.known and (counted_through == 0 or counted_through < lease.confirmed) then
     restore(gate, lease.known)
     gate.late, gate.late_until = sum + (now < (gate.late_until or 0) and gate.late or 0), now + 3
   end
-  local uncounted = lease.least_used - gate.held - kinds[gate.kind].used(gate)
+  local uncounted = lease.least_used - kinds[gate.kind].used(gate)
   if uncounted > 0 then kinds[gate.kind].spend(gate, now, uncounted) end
 end
 
@@ -171,7 +181,9 @@ local function grant(id, gate, lease)
   local amount = math.min(lease.want, math.floor(free + 1e-6), math.max(lease.need, gate.size / (1 + gate.waiting)))
   if amount > 0 and amount >= lease.need then return math.max(lease.need, math.floor(amount)) end
   if lease.need > 0 and not gate.claimant then
-    gate.claimant, gate.claim, gate.claim_until = statement.replica, lease.need, now + statement.life
+    -- A call that waits for a slot may be served by another key, and must not keep this one idle.
+    local life = gate.kind == 'concurrency' and math.min(statement.life, 0.01 * (1 + gate.waiting)) or statement.life
+    gate.claimant, gate.claim, gate.claim_until = statement.replica, lease.need, now + life
   end
   return 0
 end
@@ -180,6 +192,7 @@ local function settle(lease)
   local id, name = lease.id, statement.replica .. ':' .. lease.id
   local gate, entry = load(GATES, id) or {log = {}}, load(ENTRIES, name) or {serial = 0}
   gate.kind, gate.size, gate.memory = lease.kind, lease.size, lease.memory
+  follow_calendar(gate, lease.period_end)
   kinds[gate.kind].used(gate)
   add_entry(gate, entry, -1)
   count_uses(gate, lease, entry.serial)
@@ -194,7 +207,7 @@ local function settle(lease)
   }
   add_entry(gate, entry, 1)
   save(id, gate, name, entry.held + entry.share + entry.pace + entry.waiting > 0 and entry or nil)
-  for index = 1, #gate.log, 2 do
+  for index = 1, lease.period_end > gate.period_end and 0 or #gate.log, 2 do
     reply.spends[index] = gate.kind == 'calendar' and 0 or gate.log[index] - now
     reply.spends[index + 1] = gate.log[index + 1]
   end
@@ -225,7 +238,8 @@ local function swap_notices(order, texts, most, own)
   return reply
 end
 
-if statement.enrolled and not redis.call('ZSCORE', SEEN, statement.replica) then
+local last_seen = tonumber(redis.call('ZSCORE', SEEN, statement.replica) or 0)
+if statement.enrolled and last_seen == 0 then
   return redis.error_reply('FORGOTTEN the store has lost what it knew of this replica')
 end
 redis.call('ZADD', SEEN, exact(now), statement.replica)
@@ -233,7 +247,7 @@ redis.call('ZADD', SETTLED, statement.apart and 0 or exact(now), statement.repli
 redis.call('HSETNX', GATES, 'epoch', exact(now))
 
 -- After an outage everyone looks dead, so only a replica that has waited for the others may judge.
-if statement.enrolled and not statement.apart then
+if statement.enrolled and not statement.apart and now < last_seen + statement.life then
   local silent = redis.call('ZRANGEBYSCORE', SEEN, '-inf', exact(now - statement.grace), 'LIMIT', 0, 1)[1]
   if silent then dismiss(silent, statement.grace) end
   for _, id in ipairs(redis.call('ZRANGEBYSCORE', GATE_EXPIRIES, '-inf', exact(now), 'LIMIT', 0, 20)) do

@@ -22,7 +22,7 @@ constexpr const char* schema = R"(
   CREATE TABLE gates (
     upstream TEXT NOT NULL, id INTEGER NOT NULL, expires REAL NOT NULL,
     rule INTEGER NOT NULL, family INTEGER NOT NULL, part TEXT NOT NULL, spends TEXT NOT NULL, reserved REAL NOT NULL,
-    reason TEXT NOT NULL, until REAL NOT NULL, strikes INTEGER NOT NULL,
+    reason TEXT NOT NULL, until REAL NOT NULL, strikes INTEGER NOT NULL, per REAL NOT NULL,
     PRIMARY KEY (upstream, id)) WITHOUT ROWID;
   CREATE TABLE pins (serial INTEGER PRIMARY KEY, upstream TEXT NOT NULL, name INTEGER NOT NULL, owner INTEGER NOT NULL);
 )";
@@ -124,15 +124,16 @@ void StateFile::open() {
 std::map<std::string, Batch> StateFile::load(double wall) {
   std::map<std::string, Batch> all;
   Statement(*this, "DELETE FROM gates WHERE expires < ?").run(wall);
-  for (Statement row(
-           *this,
-           "SELECT upstream, id, expires, rule, family, part, spends, reserved, reason, until, strikes FROM gates");
+  for (Statement row(*this,
+                     "SELECT upstream, id, expires, rule, family, part, spends, reserved, reason, until, strikes, per "
+                     "FROM gates");
        row.next();) {
     pacing::Record record{row.id(1),   row.real(2),
                           row.id(3),   row.id(4),
                           row.text(5), {},
                           row.real(7), stored_reason(row.text(8)),
-                          row.real(9), static_cast<int>(row.id(10))};
+                          row.real(9), static_cast<int>(row.id(10)),
+                          row.real(11)};
     std::istringstream spends(row.text(6));
     for (pacing::Spend spend; spends >> spend.at >> spend.amount;) record.spends.push_back(spend);
     if (!spends.eof()) fail(damaged);
@@ -156,7 +157,7 @@ void StateFile::write(const std::vector<Batch>& batches, bool closing) {
 }
 
 void StateFile::write_batch(const Batch& batch) {
-  Statement put(*this, "REPLACE INTO gates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+  Statement put(*this, "REPLACE INTO gates VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
   for (const pacing::Record& record : batch.records) {
     if (record.expires == 0) {
       Statement(*this, "DELETE FROM gates WHERE upstream = ? AND id = ?").run(batch.upstream, record.id);
@@ -165,7 +166,8 @@ void StateFile::write_batch(const Batch& batch) {
     std::string spends;
     for (const pacing::Spend& spend : record.spends) spends += fmt::format("{} {} ", spend.at, spend.amount);
     put.run(batch.upstream, record.id, record.expires, record.rule, record.family, record.partition, spends,
-            record.reserved, stored_name(record.reason), record.until, static_cast<std::uint64_t>(record.strikes));
+            record.reserved, stored_name(record.reason), record.until, static_cast<std::uint64_t>(record.strikes),
+            record.per);
   }
   if (batch.pins.empty()) return;
   Statement add(*this, "INSERT INTO pins (upstream, name, owner) VALUES (?, ?, ?)");

@@ -27,12 +27,13 @@ std::span<const json::value> list(const json::value& object, std::string_view na
 json::object write_lease(const pacing::LeaseRequest& lease) {
   json::array uses;
   for (const auto& use : lease.uses) uses.insert(uses.end(), {use.spend.at, use.spend.amount, use.serial});
-  json::object object{{"id", hex(lease.id)},     {"kind", pacing::name_of(lease.kind, kind_names)},
-                      {"size", lease.size},      {"memory", lease.memory},
-                      {"uses", std::move(uses)}, {"held", lease.held},
-                      {"need", lease.need},      {"want", lease.want},
-                      {"share", lease.share},    {"least_used", lease.least_used},
-                      {"pace", lease.pace}};
+  json::object object{{"id", hex(lease.id)},         {"kind", pacing::name_of(lease.kind, kind_names)},
+                      {"size", lease.size},          {"memory", lease.memory},
+                      {"uses", std::move(uses)},     {"held", lease.held},
+                      {"need", lease.need},          {"want", lease.want},
+                      {"share", lease.share},        {"least_used", lease.least_used},
+                      {"pace", lease.pace},          {"period_end", lease.period_end},
+                      {"confirmed", lease.confirmed}};
   if (!lease.restores) return object;
   json::array& known = object["known"].emplace_array();
   for (const pacing::Spend& spend : lease.known) known.insert(known.end(), {spend.at, spend.amount});
@@ -81,8 +82,8 @@ void read_notice(const json::value& notice, StoreNews& news) {
 
 }  // namespace
 
-StoreFormat::StoreFormat(const std::string& upstream, std::string replica, pacing::Seconds grace)
-    : replica_(std::move(replica)), grace_(grace) {
+StoreFormat::StoreFormat(const std::string& upstream, std::string replica, pacing::Seconds grace, bool is_strict)
+    : replica_(std::move(replica)), grace_(grace), is_strict_(is_strict) {
   // The braces put all of an upstream's keys in one slot of a cluster.
   for (const char* name : {"gates", "entries", "entry-names", "gate-expiries", "seen", "settled", "notice-order",
                            "notices", "pin-order", "pins"}) {
@@ -106,6 +107,7 @@ std::string StoreFormat::write(const pacing::Statement& statement, std::span<con
                    {"leaving", statement.leaving},
                    {"life", pacing::LeaseTerms::life},
                    {"grace", grace_},
+                   {"strict", is_strict_},
                    {"leases", std::move(leases)},
                    {"boards", json::array{json::object{{"cursor", cursors_[0]}, {"notices", write_notices(statement)}},
                                           json::object{{"cursor", cursors_[1]}, {"notices", pin_notices}}}}});

@@ -21,7 +21,7 @@ struct StoreNews : pacing::StoreReply {
 // that come from hashes: never a key.
 class StoreFormat {
  public:
-  StoreFormat(const std::string& upstream, std::string replica, pacing::Seconds grace);
+  StoreFormat(const std::string& upstream, std::string replica, pacing::Seconds grace, bool is_strict);
 
   static std::string_view script();
   const std::vector<std::string>& keys() const { return keys_; }
@@ -33,6 +33,7 @@ class StoreFormat {
   std::vector<std::string> keys_;
   std::string replica_;
   pacing::Seconds grace_;
+  bool is_strict_;
   std::array<std::string, 2> cursors_{"0", "0"};  // how far each board has been read
   std::string epoch_;
   std::size_t leases_asked_ = 0;

@@ -19,7 +19,7 @@ std::string new_name() {
 
 StoreLink::StoreLink(net::Loop& loop, const config::Store& settings, const std::string& upstream, Source& source)
     : source_(source),
-      format_(upstream, new_name(), settings.grace),
+      format_(upstream, new_name(), settings.grace, settings.is_strict),
       client_(loop, settings, StoreFormat::script(), format_.keys()),
       timer_(loop, [this] { sync(); }) {}
 

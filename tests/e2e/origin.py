@@ -13,11 +13,12 @@ class Origin:
 
     The handler returns the bytes of its answer, yields them in parts, or returns None to close the connection.
     It may use `request.wire` itself; with `eager`, it is called before the body has been read.
+    `raw(socket)` takes whole connections instead.
     """
 
-    def __init__(self, handler=None, tls=None, host="127.0.0.1", eager=False, port=0):
+    def __init__(self, handler=None, tls=None, host="127.0.0.1", eager=False, port=0, raw=None):
         self.handler = handler or (lambda request: reply())
-        self.tls, self.eager = tls, eager
+        self.tls, self.eager, self.raw = tls, eager, raw
         self.requests, self.wires = [], []
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.listener = socket.create_server((host, port), family=family, backlog=4096)
@@ -45,6 +46,8 @@ class Origin:
         with contextlib.suppress(OSError, Cut):
             with Wire(self.tls.wrap_socket(sock, server_side=True) if self.tls else sock) as wire:
                 self.wires.append(wire)
+                if self.raw:
+                    return self.raw(wire.sock)
                 while wire.sock.fileno() >= 0 and self._answer(wire):
                     pass
 
@@ -60,6 +63,20 @@ class Origin:
                 return False
             wire.send(part)
         return True
+
+
+def splice(near, far, before_answer=lambda: None):
+    """Carries bytes both ways until the far side closes."""
+
+    def pump(source, sink, before):
+        with contextlib.suppress(OSError):
+            while data := source.recv(65536):
+                before()
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    threading.Thread(target=pump, args=(near, far, lambda: None), daemon=True).start()
+    pump(far, near, before_answer)
 
 
 def in_turn(*answers):

@@ -4,7 +4,9 @@ import contextlib
 import signal
 import socket
 import subprocess
+import time
 
+from origin import splice
 from proxy import until
 
 
@@ -60,6 +62,16 @@ def behind_sentinel(start):
                      "sentinel failover-timeout main 3000", program="redis-sentinel")
     until(lambda: "master-link-status\nok" in sentinel("sentinel", "replicas", "main"))
     return master, copy, f"redis://127.0.0.1:{free_port()},127.0.0.1:{sentinel.port}/main"
+
+
+def slow_relay(serve, store, delay):
+    """Passes bytes to and from the store, holding each answer for `delay[0]` seconds."""
+
+    def carry(sock):
+        with socket.create_connection(("127.0.0.1", store.port)) as onward:
+            splice(sock, onward, lambda: time.sleep(delay[0]))
+
+    return serve(raw=carry)
 
 
 def cluster(start):

@@ -102,3 +102,10 @@ def test_headers_of_another_key_are_dropped(start):
     proxy, origin = start(provider="openai")
     proxy.call(fields={"OpenAI-Organization": "org-mine", "OpenAI-Project": "mine", "OpenAI-Beta": "kept"})
     assert [name for name, _ in origin.requests[0].fields if name.startswith("OpenAI")] == ["OpenAI-Beta"]
+
+
+@pytest.mark.parametrize("method, path", [("PUT", "/things/1"), ("POST", "/things/12/copy")])
+def test_location_pins_what_was_made_with_no_preset(start, method, path):
+    proxy, origin = start(lambda request: reply(201, fields={"Location": "/things/1"}), keys=KEYS)
+    proxy.call("/api" + path, method, body="data")
+    assert [proxy.call("/api/things/1")["penstock-key"] for _ in range(3)] == ["key-1"] * 3

@@ -96,6 +96,10 @@ def test_decompressed_size(capped, bomb):
             proxy.call(path)
     assert proxy.post(body=bomb, fields={"Content-Encoding": "gzip"}).status == 200
     assert origin.requests[-1].body == bomb
+    large = gzip.compress(b'{"max_tokens": 5000, "text": "%s"}' % (b"a " * 2_000_000))
+    proxy.api["limits"] = [{"tokens": 1000, "per": "1m"}]
+    proxy.reload()
+    assert proxy.post(body=large, fields={"Content-Encoding": "gzip"}).status == 429
 
 
 def test_connections(capped):

@@ -226,3 +226,21 @@ def test_client_that_stops_in_its_body_sends_nothing(start):
         wire.request("/api/x", "POST", {"Content-Length": 10}).send("half").sock.shutdown(socket.SHUT_WR)
         assert wire.closed()
     assert origin.wires == []
+
+
+def test_client_that_left_behind_a_long_pipeline_is_never_sent(start):
+    proxy, origin = start()
+    proxy.run("pause", "api")
+    with proxy.connect() as wire:
+        wire.request("/api/x", "POST", body="data").send(b"x" * 70_000)
+        proxy.await_queue(1)
+    proxy.run("resume", "api")
+    until(lambda: proxy.metric("requests_total", code=499))
+    assert origin.requests == []
+
+
+def test_line_end_after_a_body_starts_no_request(start):
+    proxy, _ = start(top={"connections": {"idle_timeout": "500ms"}})
+    with proxy.connect() as wire:
+        assert wire.request("/api/x", "POST", body="data").send("\r\n").read().status == 200
+        assert wire.closed()

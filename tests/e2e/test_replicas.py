@@ -270,7 +270,9 @@ def assert_shared(fleet, state):
 
 
 def test_password_and_acl_user(redis, fleet):
-    store = redis("requirepass first/pass", "user app on >p@ss ~penstock:* +@all -@dangerous", password="first/pass")
+    store = redis("requirepass first/pass",
+                  "user app on >p@ss ~penstock:* +@scripting +@hash +@sortedset +time +select +cluster|slots",
+                  password="first/pass")
     assert_shared(fleet, store.url.replace("//", "//:first/pass@"))
     assert_shared(fleet, store.url.replace("//", "//app:p%40ss@") + "/2")
     proxies, _ = fleet({"url": store.url, "password": "the-wrong-one"}, count=1)
@@ -292,3 +294,24 @@ def test_cluster_is_entered_by_any_node(redis, fleet):
     served = [spend_all(fleet(node.url, count=1, limits=[{"requests": 7, "per": "month"}])[0])
               for node in stores.cluster(redis)]
     assert served == [7, 0, 0]
+
+
+def test_providers_count_stops_every_replica(redis, fleet):
+    proxies, origin = fleet(redis().url, lambda request: reply(fields={"Used": 490 + len(origin.requests)}),
+                            quota_used="Used", limits=[{"requests": 500, "per": "day"}, {"concurrent": 1}])
+    assert spend_all(proxies) == 10
+
+
+def test_slow_link_costs_the_others_nothing_but_its_share(redis, fleet, launch, serve):
+    store, delay = redis(), [0]
+    proxies, origin = fleet(store.url, count=1, limits=[{"requests": 5000, "per": "month"}])
+    relay = stores.slow_relay(serve, store, delay)
+    slow = launch({**proxies[0].settings, "state": f"redis://127.0.0.1:{relay.port}"})
+    assert {proxy.post().status for proxy in [slow, proxies[0]] * 100} == {200}
+    delay[0] = 0.35
+    await_store([slow], up=0)
+    slow.post(fields=BRIEFLY)
+    delay[0] = 0
+    await_store([slow])
+    slow.stop()
+    until(lambda: proxies[0].metric("quota_remaining") == 5000 - len(origin.requests))

@@ -11,7 +11,7 @@ import zstandard
 
 from origin import in_turn
 from proxy import KEYS, together, until
-from wire import reply
+from wire import Cut, reply
 
 NO_MONEY = b'{"error":{"type":"insufficient_quota","code":"insufficient_quota"}}'
 
@@ -118,3 +118,51 @@ def test_outage_disables_nothing_and_retries_do_not_multiply_it(start):
     assert proxy.metric("concurrency_limit") < 30
     origin.handler = lambda request: reply()
     assert set(together(lambda _: proxy.call().status, 30)) == {200}
+
+
+@pytest.mark.parametrize("failure", [None, reply(500)], ids=["closed", "500"])
+def test_call_that_may_have_run_is_retried_only_on_its_own_account(start, failure):
+    proxy, origin = start(in_turn(failure, reply()), keys=KEYS)
+    assert proxy.post(fields={"Idempotency-Key": "a"}).status == 200
+    assert origin.keys == [KEYS[0]] * 2
+
+
+def test_session_leaves_a_key_that_gives_a_bare_401(start):
+    proxy, _ = start(lambda request: reply(401 if request.key == KEYS[0] else 200), keys=KEYS[:2])
+    assert [proxy.post(fields={"Penstock-Session": "a"})["penstock-key"] for _ in range(3)] == ["key-2"] * 3
+
+
+@pytest.mark.parametrize(
+    "provider, answer",
+    [("slack", reply(200, {"ok": False, "error": "token_revoked"})), ("discord", reply(401, {"code": 0})),
+     ("github", reply(401, {"message": "Bad credentials"}))],
+)
+def test_request_that_any_key_fails_disables_none(start, provider, answer):
+    proxy, _ = start(lambda request: answer, provider=provider, keys=KEYS)
+    assert proxy.post()["penstock-attempts"] == "2"
+    assert proxy.key_states() == ["active"] * 3
+
+
+def test_refusal_of_one_object_slows_no_other_call(start):
+    busy = reply(429, {}, {"Stripe-Rate-Limited-Reason": "resource-specific"})
+    proxy, _ = start(in_turn(busy, busy, reply()), provider="stripe")
+    assert proxy.post("/api/v1/subscriptions/one")["penstock-attempts"] == "3"
+    assert proxy.status()["keys"][0]["limits"] == []
+
+
+def test_error_whose_body_is_cut_keeps_its_status(start):
+    proxy, origin = start(lambda request: [reply(400, "the whole story")[:-5], None])
+    with proxy.connect() as wire:
+        head = wire.request("/api/x").head()
+        with pytest.raises(Cut):
+            wire.finish(head)
+    assert (head.status, len(origin.requests)) == (400, 1)
+
+
+def test_overload_that_outlasts_the_wait_is_passed_on(start):
+    proxy, _ = start(lambda request: reply(503, "back in an hour", {"Retry-After": 3600}))
+    answer = proxy.post()
+    assert (answer.status, answer.body, answer["penstock-attempts"]) == (503, b"back in an hour", "1")
+    proxy.stop()
+    proxy.start()
+    assert proxy.post().status == 429

@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import json
 import urllib.parse
+import zlib
 
 import brotli
 import pytest
@@ -16,7 +17,10 @@ from wire import LAST_CHUNK, Cut, chunk, reply, stream_head
 PLANTED = ["sk-planted/first+key=Zq81", "sk-planted/second+key=Xw27"]
 TOKENS = ["client-token-Vb93kk", "admin-token-Tr55mm"]
 CODINGS = {"identity": (bytes, bytes), "gzip": (gzip.compress, gzip.decompress),
-           "br": (brotli.compress, brotli.decompress), "zstd": (zstandard.compress, zstandard.decompress)}
+           "br": (brotli.compress, brotli.decompress), "zstd": (zstandard.compress, zstandard.decompress),
+           "deflate": (lambda data: zlib.compress(data, wbits=-15), lambda data: zlib.decompress(data, -15)),
+           "gzip,br": (lambda data: brotli.compress(gzip.compress(data)),
+                       lambda data: gzip.decompress(brotli.decompress(data)))}
 
 
 def forms(secret):
@@ -78,6 +82,18 @@ def test_no_output_holds_a_secret(start, auth, log_format):
     outputs += [proxy.banner, *(path.read_bytes() for path in proxy.folder.iterdir() if path != proxy.file)]
     assert "key state changed" in proxy.log
     assert [leak for output in outputs for leak in leaks(output)] == []
+
+
+def test_compressed_stream_is_cut_before_the_first_half_of_a_key(start):
+    def handler(request):
+        packer = zlib.compressobj()
+        halves = [packer.compress(text.encode()) + packer.flush(zlib.Z_SYNC_FLUSH)
+                  for text in ("data: " + request.key[:-1], request.key[-1])]
+        return [stream_head(**{"Content-Encoding": "deflate"}), *map(chunk, halves), LAST_CHUNK]
+
+    proxy, _ = start(handler, keys=PLANTED)
+    with proxy.connect() as wire, pytest.raises(Cut):
+        next(wire.pieces(wire.request("/api/x").head()))
 
 
 def test_spooled_body_has_no_name_and_is_private(start):

@@ -111,6 +111,19 @@ def test_usage_follows_account_else_name_else_hash(start, before, after, left, r
     assert [key["limits"][0]["remaining"] for key in proxy.status()["keys"]] == [5, left]
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_changed_limit_passes_its_count_to_the_one_most_like_it(start, restart):
+    proxy, _ = start(limits=[{"requests": 4, "per": "day"}])
+    spend_all(proxy)
+    proxy.api["limits"] = [{"requests": 100, "per": "1s"}, *monthly(4)]
+    if restart:
+        proxy.stop()
+        proxy.save()
+        proxy.start()
+    proxy.reload()
+    assert proxy.post().status == 429
+
+
 def test_state_defaults_to_a_private_file_under_xdg_state_home(start, tmp_path):
     proxy, _ = start(top={"state": None}, process={"variables": {"XDG_STATE_HOME": str(tmp_path / "xdg")}})
     files = [tmp_path / "xdg/penstock", *(tmp_path / "xdg/penstock").iterdir()]

@@ -1,13 +1,12 @@
 """TLS on both sides, and the way out through a company's proxy."""
 
 import base64
-import contextlib
 import socket
 import ssl
-import threading
 
 import pytest
 
+from origin import splice
 from proxy import KEYS
 from wire import connect, reply
 
@@ -75,17 +74,9 @@ def test_clients_are_served_over_tls(start, authority):
 def tunnel_to(port):
     """A company's proxy. Whatever name it is asked for, it connects to this loopback port."""
 
-    def pump(source, sink):
-        with contextlib.suppress(OSError):
-            while data := source.recv(65536):
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_WR)
-
     def handler(request):
         with socket.create_connection(("127.0.0.1", port)) as onward:
-            request.wire.send(reply(200, None))
-            threading.Thread(target=pump, args=(onward, request.wire.sock), daemon=True).start()
-            pump(request.wire.sock, onward)
+            splice(request.wire.send(reply(200, None)).sock, onward)
 
     return handler
 

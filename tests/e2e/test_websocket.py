@@ -23,11 +23,13 @@ def test_upgrade_is_signed_paced_counted_and_relayed(launch, authority, tls):
             proxy = launch({"upstreams": {"api": {"url": url, "ca_file": authority.file, "keys": KEYS[:1],
                                                   "limits": [{"concurrent": 1}], "queue": {"max_wait": "0"}}}})
             address = f"ws://127.0.0.1:{proxy.port}/api/realtime?model=a"
-            async with websockets.connect(address, max_size=None, compression=None) as socket:
+            async with websockets.connect(address, max_size=None) as socket:
                 assert await socket.recv() == "/realtime?model=a True"
-                for message in ("hello", bytes(range(256)) * 40_000):
+                for message in (KEYS[0][:9], bytes(range(256)) * 40_000):
                     await socket.send(message)
                     assert await socket.recv() == message
+                await socket.send(KEYS[0])
+                assert set(await socket.recv()) == {"*"}
                 assert proxy.metric("in_flight") == 1
                 with pytest.raises(websockets.InvalidStatusCode, match="429"):
                     await websockets.connect(address)

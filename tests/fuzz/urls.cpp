@@ -20,7 +20,7 @@ void run(std::string_view input) {
   proxy::rewrite_links(input, request, target);
   std::string body(input);
   require(proxy::rewrite_json_urls(body, request, target) || body == input);
-  proxy::pin_name_of_url(input, request, target);
+  proxy::pin_name_of_url(input, 201, request, target);
 
   std::vector<std::uint64_t> names;
   if (!input.starts_with('/') || http::climbs(input)) return;

@@ -14,7 +14,7 @@ providers::Description describe(const std::string& provider, const std::string& 
   for (const char& byte : body) scan.feed({&byte, 1});
   providers::Description description;
   providers::describe_model(upstream.dialect, path, description);
-  providers::describe_resource(upstream.dialect, path, description);
+  providers::describe_resource(upstream.dialect, "GET", path, description);
   providers::describe_body(upstream.dialect, scan, description);
   return description;
 }
@@ -30,6 +30,15 @@ TEST(Describe, AnEncodedFileCostsLittle) {
   EXPECT_LT(describe("openai", R"({"image":")" + std::string(200000, 'A') + "\"}").cost.tokens, 2000);
 }
 
+TEST(Describe, AFieldThatRepeatsWithoutEndIsNotCollectedWithoutEnd) {
+  const config::Upstream upstream = fixtures::upstream("provider: openai");
+  providers::JsonScan scan;
+  scan.start(upstream.dialect.request_query);
+  scan.feed(R"({"model":[)");
+  for (int count = 0; count < 10000; ++count) scan.feed("1,");
+  EXPECT_LT(scan.values().size(), 2 * providers::JsonScan::most_values);
+}
+
 TEST(Describe, TheModelIsTheRequestsOwn) {
   EXPECT_EQ(describe("openai", R"({"metadata":{"model":"no"},"text":"\"model\":\"no\"","model":"yes"})").model, "yes");
   EXPECT_EQ(describe("gemini", "{}", "/v1beta/models/gemini-pro:generateContent").model, "gemini-pro");
@@ -39,7 +48,8 @@ TEST(Describe, TheModelIsTheRequestsOwn) {
 TEST(Describe, ResourcesComeFromThePath) {
   EXPECT_EQ(describe("github", "", "/search/issues").resource, "search");
   EXPECT_EQ(describe("github", "", "/repos/a/search/issues").resource, "core");
-  EXPECT_EQ(describe("discord", "", "/v10/channels/12/messages/34").resource, "channels/12/messages");
+  EXPECT_EQ(describe("discord", "", "/v10/channels/12/messages/34").resource, "GET channels/12/messages");
+  EXPECT_EQ(describe("discord", "", "/v10/users/@me/guilds").resource, "GET users/@me/guilds");
   EXPECT_EQ(describe("discord", "", "/v10/webhooks/12/its-token").resource, "webhooks/12");
   EXPECT_EQ(describe("slack", "", "/chat.postMessage").resource, "chat.postMessage");
 }

@@ -44,7 +44,8 @@ TEST(Config, ASettingThatWouldDoNothingIsAnError) {
        {"keys: []", "keys: ''", "keys: ", "concurrency: {kp: 1}", "limits: [{concurrent: 1, per: 1s}]",
         "limits: [{requests: 1, per: day, burst: 2}]", "limits: [{requests: 1, per: 1h, timezone: UTC}]",
         "limits: [{requests: 1, tokens: 1, per: 1s}]", "auth: {header: a, query: b}", "auth: {value: Bearer}",
-        "headers: {Host: a}", "keys: [{name: a, value: b}, {name: a, value: c}]"}) {
+        "headers: {Host: a}", "keys: $KEY", "limits: [{requests: 1.000, per: 1s}]", "limits: [{requests: 1, per: 1M}]",
+        "answers: [{means: throttled, blame: model}]", "keys: [{name: a, value: b}, {name: a, value: c}]"}) {
     EXPECT_THROW(upstream(settings), std::invalid_argument) << settings;
   }
 }
@@ -54,6 +55,10 @@ TEST(Config, VariablesExpandInsideValuesAndStayText) {
       load("upstreams: {a: {provider: openai, keys: [x${A}, '${B:-fallback}', $${A}]}}", {{"A", "]: #"}});
   ASSERT_THAT(loaded.errors, ElementsAre());
   EXPECT_THAT(values_of(*loaded.settings->upstreams[0]), ElementsAre("x]: #", "fallback", "${A}"));
+}
+
+TEST(Config, CommasPartKeysWhereverTheyAreListed) {
+  EXPECT_THAT(values_of(upstream("keys: ['a, b', c]")), ElementsAre("a", "b", "c"));
 }
 
 TEST(Config, APeriodMayBeWrittenInManyWays) {
@@ -88,8 +93,12 @@ TEST(KeyFile, WorksAsPeopleSaveIt) {
 
 TEST(KeyFile, ThatIsEmptyOrAmbiguousIsAnError) {
   const fixtures::Folder folder;
-  for (const auto& [text, words] : std::vector<std::pair<std::string, std::string>>{
-           {"# none\n", "holds no keys"}, {"one\ntwo three\n", "keys:2: "}, {{"\xFF\xFEo\0n\0e\0", 8}, "UTF-16"}}) {
+  for (const auto& [text, words] :
+       std::vector<std::pair<std::string, std::string>>{{"# none\n", "holds no keys"},
+                                                        {"one\ntwo three\n", "keys:2: "},
+                                                        {"API_KEY=one\n", "not a bare key"},
+                                                        {"one;two\n", "not a bare key"},
+                                                        {{"\xFF\xFEo\0n\0e\0", 8}, "UTF-16"}}) {
     folder.write("keys", text);
     EXPECT_THAT(load("upstreams: {a: {provider: openai, keys_file: keys}}", {}, folder / "a.yaml").errors,
                 ElementsAre(HasSubstr(words)));

@@ -79,7 +79,9 @@ class Redis {
 class Run {
  public:
   Run(Fleet fleet, int seed) : fleet_(std::move(fleet)), random_(seed) {
-    pacing::Policy policy = fixtures::policy("keys: a, limits: [" + fleet_.limits + "]");
+    pacing::Policy policy = fixtures::policy(
+        fmt::format("keys: '{}', limits: [{}]", std::string_view("a,b,c").substr(0, 2 * fleet_.keys), fleet_.limits));
+    providers_.resize(fleet_.keys, fleet_.provider);
     policy.shared = fleet_.replicas > 1;
     for (std::size_t index = 0; index < fleet_.replicas; ++index) {
       Replica& replica = replicas_.emplace_back(index);
@@ -113,7 +115,7 @@ class Run {
   static constexpr Seconds start = 0.5;
 
   struct Replica {
-    explicit Replica(std::size_t its_index) : index(its_index), format("api", std::to_string(index), 10) {}
+    explicit Replica(std::size_t its_index) : index(its_index), format("api", std::to_string(index), 10, false) {}
     std::size_t index;
     pacing::Scheduler scheduler;
     state::StoreFormat format;
@@ -144,8 +146,8 @@ class Run {
       for (Call* call : std::exchange(scheduler.decided, {})) proceed(static_cast<Client&>(*call));
     }
     const bool is_shared = fleet_.replicas > 1;
-    if (is_shared && scheduler.ledger().next_sync() <= now_) sync(replica);
-    const Seconds next = std::min(scheduler.next_poll(), is_shared ? scheduler.ledger().next_sync() : pacing::never);
+    if (is_shared && scheduler.next_sync() <= now_) sync(replica);
+    const Seconds next = std::min(scheduler.next_poll(), is_shared ? scheduler.next_sync() : pacing::never);
     if (next >= replica.alarm) return;
     replica.alarm = next;
     at(std::max(now_, next) + 1e-4, replica, [this, &replica, next] {
@@ -183,7 +185,7 @@ class Run {
 
   void arrive(Client& client) {
     const Job job{fleet_.latency * between(random_, 0.6, 1.4), 0, 200};
-    Enforcer& provider = fleet_.provider;
+    Enforcer& provider = providers_[client.key->index];
     const bool served = provider.wait(now_, job) == 0;
     if (served) provider.take(now_, job);
     pacing::Feedback feedback{served ? pacing::Verdict::ok : pacing::Verdict::throttled};
@@ -198,13 +200,14 @@ class Run {
     at(now_ + (served ? job.latency : 0) + 3e-4, *client.replica, [this, &client, feedback] {
       client.replica->scheduler.answered(now_, client, feedback);
       client.replica->scheduler.finish(now_, client, pacing::Usage{200, 0});
-      submit(client);
+      at(now_ + 5e-4, *client.replica, [this, &client] { submit(client); });
     });
   }
 
   Fleet fleet_;
   Random random_;
   Redis redis_;
+  std::vector<Enforcer> providers_;
   std::deque<Client> clients_;
   std::deque<Replica> replicas_;
   std::multimap<Seconds, std::function<void()>> events_;

@@ -21,6 +21,7 @@ struct Fleet {
   Fault fault = Fault::none;  // it befalls the store or the busiest replica
   Seconds fault_from = 6;
   Seconds fault_until = 12;
+  std::size_t keys = 1;  // up to three, each with its own `provider`
 };
 
 struct FleetScore {

@@ -95,9 +95,11 @@ TEST(Judge, TextThatARequestPutIntoAnErrorCondemnsNoKey) {
 }
 
 TEST(Judge, OnlyAFailureThatDidNoWorkIsRepeatable) {
-  EXPECT_FALSE(judge("", 503, "").repeatable);
-  EXPECT_TRUE(judge("", 503, "Retry-After: 1\r\n").repeatable);
-  EXPECT_TRUE(judge("anthropic", 529, "").repeatable);
+  EXPECT_EQ(judge("", 503, "").repeatable, std::nullopt);
+  EXPECT_EQ(judge("shopify", 503, "", "<html>").repeatable, std::nullopt);
+  EXPECT_EQ(judge("stripe", 500, "Stripe-Should-Retry: false\r\n").repeatable, false);
+  EXPECT_EQ(judge("", 503, "Retry-After: 1\r\n").repeatable, true);
+  EXPECT_EQ(judge("anthropic", 529, "").repeatable, true);
 }
 
 }  // namespace

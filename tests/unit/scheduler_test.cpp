@@ -69,6 +69,7 @@ TEST(Scheduler, ASidelinedKeyIsProbedEverMoreRarelyAndReturnsUnaided) {
     EXPECT_EQ(desk.submit().refusal, Reason::invalid);
     desk.run_until(desk.now + 1);
   }
+  EXPECT_EQ(desk.scheduler.report(desk.now).keys[0].held_by, Reason::invalid);
   Call& probe = desk.submit();
   const Call& behind = desk.submit();
   EXPECT_EQ(behind.state, State::waiting);
@@ -85,6 +86,16 @@ TEST(Scheduler, OneBurstOfRefusalsIsOneCut) {
   desk.submit();
   desk.run_until(0.1);
   EXPECT_EQ(desk.scheduler.report(desk.now).window, 12);
+}
+
+TEST(Scheduler, AModelThatIsFailingSlowsNoOther) {
+  Desk desk("provider: openai, keys: a, limits: [{concurrent: 100}]");
+  for (int count = 0; count < 50; ++count) {
+    desk.answer(desk.submit({.model = "failing"}), {Verdict::overloaded});
+    desk.run_until(desk.now + 0.5);
+  }
+  EXPECT_EQ(desk.scheduler.report(desk.now).window, 1);
+  for (int count = 0; count < 40; ++count) EXPECT_EQ(desk.submit({.model = "healthy"}).state, State::granted);
 }
 
 TEST(Quota, ResetsWithTheCalendar) {
