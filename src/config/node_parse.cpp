@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <sstream>
 #include <unordered_set>
 #include <utility>
 
@@ -19,6 +21,32 @@ constexpr int most_depth = 32;
 constexpr std::string_view bracket = "\xEE\x80\x80";
 
 struct TooLarge {};
+
+struct Ignorer final : YAML::EventHandler {
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  void OnDocumentStart(Mark) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+};
+
+// At a stray comma yaml-cpp finds empty documents without end, so they are counted before any is kept.
+void refuse_endless_documents(const std::string& text) {
+  constexpr int most_documents = 16;
+  std::istringstream input(text);
+  YAML::Parser parser(input);
+  Ignorer ignorer;
+  for (int documents = 0; documents < most_documents; ++documents) {
+    if (!parser.HandleNextDocument(ignorer)) return;
+  }
+  throw YAML::Exception(YAML::Mark(), "a comma or bracket stands outside any list or map");
+}
 
 }  // namespace
 
@@ -131,7 +159,9 @@ Node Node::parse(const std::string& text, Document origin) {
     // yaml-cpp builds its whole tree before anything can be counted, at hundreds of bytes a value.
     const auto separates = [](char c) { return c == ',' || c == '\n'; };
     if (std::cmp_greater(std::ranges::count_if(text, separates), most_nodes)) throw TooLarge{};
-    std::vector<YAML::Node> all = YAML::LoadAll(builder.hide_variables(text));
+    const std::string hidden = builder.hide_variables(text);
+    refuse_endless_documents(hidden);
+    std::vector<YAML::Node> all = YAML::LoadAll(hidden);
     std::erase_if(all, [](const YAML::Node& each) { return each.IsNull(); });
     if (all.size() == 1) return builder.build(all.front(), "the file", 1, 0);
     if (!all.empty()) broken.line_ = all[1].Mark().line + 1;

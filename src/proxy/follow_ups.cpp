@@ -45,7 +45,9 @@ std::optional<std::string> rewrite_url(std::string_view url, const Request& requ
                            : request.form == Form::absolute ? upstream.url.path
                                                             : "";
   const bool relative = (url.starts_with('/') && !url.starts_with("//")) || request.authority.empty();
-  if (relative) return base.empty() && !rest->starts_with('/') ? '/' + std::string(*rest) : base + std::string(*rest);
+  if (relative && !base.empty()) return base + std::string(*rest);
+  // A path that starts with two slashes would name another host.
+  if (relative) return (rest->starts_with("//") ? "/." : rest->starts_with('/') ? "" : "/") + std::string(*rest);
   return fmt::format("{}://{}{}{}", request.is_secure && request.form != Form::absolute ? "https" : "http",
                      request.authority, base, *rest);
 }

@@ -58,6 +58,9 @@ def features(plain: Origin, secure: Origin) -> dict[str, Callable[[], Figures]]:
            for count in (1000, 10000)},
         "Two threads": requests(Penstock(top={"threads": 2}, cores=f"{LOAD_CORE},{PROXY_CORE}")),
         "Ten scrapes a second": partial(loads.requests, Penstock(), plain, meanwhile=loads.scraping),
+        "A long run with faults": partial(loads.soak, Penstock(
+            {"provider": "openai", "limits": [{"requests": 10**7, "per": "month"}]}, {"log": {"access": True}}),
+            plain.folder),
         "At rest": partial(loads.at_rest, Penstock(), secure),
     }
 

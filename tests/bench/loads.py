@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from servers import Origin, Server, free_port
+from servers import Origin, Server, free_port, provider
 
 Figures = dict[str, float]
 Proxy = Callable[[Origin], contextlib.AbstractContextManager[Server]]
@@ -51,14 +51,15 @@ def read_until(sock: socket.socket, mark: bytes) -> None:
         data += more
 
 
-def wrk(server: Server, folder: Path, seconds: int, size: int, connections: int, close: bool) -> int:
+def wrk(server: Server, folder: Path, seconds: int, size: int, connections: int, close: bool,
+        faulty: bool = False) -> int:
     (folder / "body.json").write_bytes(chat(size))
     (folder / "post.lua").write_text('wrk.method = "POST"; wrk.body = io.open("body.json"):read("*a")')
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "20s", "-s", "post.lua",
                "-H", "Content-Type: application/json", *(["-H", "Connection: close"] if close else []),
                f"http://127.0.0.1:{server.port}/api/v1/chat/completions"]
     output = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
-    if "Non-2xx" in output:
+    if "Non-2xx" in output and not faulty:
         raise RuntimeError(output)
     return int(re.findall(r"(\d+) requests in", output)[0])
 
@@ -113,17 +114,17 @@ def streams(proxy: Proxy, folder: Path, count: int, rounds: int) -> Figures:
         for number in range(count + 1):
             client = stack.enter_context(connect(server.port))
             client.sendall(CALL)
-            provider = accept()
-            read_until(provider, b"]}")
-            provider.sendall(head + chunk)
+            source = accept()
+            read_until(source, b"]}")
+            source.sendall(head + chunk)
             read_until(client, b"data")
-            pairs.append((provider, client))
+            pairs.append((source, client))
             before = before or server.kilobytes()
         with server.cpu() as cpu:
             for _ in range(rounds):
-                for provider, _client in pairs:
-                    provider.sendall(chunk)
-                for _provider, client in pairs:
+                for source, _client in pairs:
+                    source.sendall(chunk)
+                for _source, client in pairs:
                     client.recv(65536)
         return {"KB a stream": (server.kilobytes() - before) / count, "µs an event": cpu.total / rounds / count * 1e6}
 
@@ -208,3 +209,15 @@ def at_rest(proxy: Proxy, origin: Origin) -> Figures:
         time.sleep(SECONDS)
         return {"start-up ms": start_up * 1e3, "idle MB": server.kilobytes() / 1024,
                 "wake-ups": server.wake_ups() - before}
+
+
+def soak(proxy: Proxy, folder: Path) -> Figures:
+    """A million calls to a provider that fails some, with a reload and a round of vanished clients each second."""
+    figures, count = {}, 0
+    with provider(folder, True, faulty=True) as origin, proxy(origin) as server:
+        for mark in range(250_000, 1_000_001, 250_000):
+            while count < mark:
+                count += wrk(server, folder, 1, 1024, 64, False, faulty=True)
+                admin(server, "POST /reload")
+            figures[f"MB at {mark:,}"] = server.kilobytes() / 1024
+    return figures

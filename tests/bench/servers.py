@@ -104,14 +104,16 @@ def make_certificate(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def provider(folder: Path, tls: bool) -> Iterator[Origin]:
+def provider(folder: Path, tls: bool, faulty: bool = False) -> Iterator[Origin]:
     """Answers every call with 1 KB of JSON and quota headers."""
     port = free_port()
-    body = f"""server {{
+    faults = "if ($fault = 1) { return 500; } if ($fault = 2) { return 444; } if ($fault = 3) { return 400; }"
+    body = f"""split_clients $request_id $fault {{ 1% 1; 0.2% 2; 1% 3; * 0; }}
+    server {{
       listen 127.0.0.1:{port} {"ssl" if tls else ""} backlog=4096; ssl_certificate cert.pem;
       ssl_certificate_key key.pem; ssl_protocols TLSv1.3; default_type application/json;
       add_header x-ratelimit-limit-requests 10000000; add_header x-ratelimit-remaining-requests 9999999;
-      add_header x-ratelimit-reset-requests 1ms; return 200 '{ANSWER}';
+      add_header x-ratelimit-reset-requests 1ms; {faults * faulty} return 200 '{ANSWER}';
     }}"""
     with run_nginx("provider", body, port, LOAD_CORE, folder):
         yield Origin(folder, port, tls)

@@ -109,3 +109,9 @@ def test_location_pins_what_was_made_with_no_preset(start, method, path):
     proxy, origin = start(lambda request: reply(201, fields={"Location": "/things/1"}), keys=KEYS)
     proxy.call("/api" + path, method, body="data")
     assert [proxy.call("/api/things/1")["penstock-key"] for _ in range(3)] == ["key-1"] * 3
+
+
+def test_rewritten_path_never_names_another_host(serve, launch):
+    url = serve(lambda request: reply(302, fields={"Location": "/v2//other.example"})).url + "/v2"
+    proxy = launch({"upstreams": {"api": {"url": url, "listen": "0"}}})
+    assert proxy.call("/x")["location"] == "/.//other.example"

@@ -61,6 +61,12 @@ TEST(Config, CommasPartKeysWhereverTheyAreListed) {
   EXPECT_THAT(values_of(upstream("keys: ['a, b', c]")), ElementsAre("a", "b", "c"));
 }
 
+TEST(Config, AStrayCommaIsAnErrorAndNotAHang) {
+  for (const char* text : {",", "{upstreams: {a: {provider: openai}}},"}) {
+    EXPECT_THAT(load(text).errors, ElementsAre(HasSubstr("a comma")));
+  }
+}
+
 TEST(Config, APeriodMayBeWrittenInManyWays) {
   for (const std::string per : {"60s", "1m", "1 min", "1 Minute", "minute", "' 60 s '"}) {
     EXPECT_EQ(upstream("Limits: {Requests: 1_000, per: " + per + "}").limits.at(0).label, "1000 requests per 1m")
