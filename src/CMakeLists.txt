@@ -1,4 +1,11 @@
-set(Boost_USE_STATIC_LIBS ON CACHE BOOL "Link Boost statically, so that the binary needs no Boost to run")
+# Static where there is a choice, so that the binary needs no Boost to run.
+find_library(STATIC_BOOST_URL libboost_url.a)
+find_package(Boost 1.81 CONFIG REQUIRED GLOBAL)
+cmake_path(GET STATIC_BOOST_URL PARENT_PATH static_boost_folder)
+cmake_path(IS_PREFIX static_boost_folder ${Boost_DIR} is_same_boost)
+if(STATIC_BOOST_URL AND is_same_boost AND NOT DEFINED Boost_USE_STATIC_LIBS)
+  set(Boost_USE_STATIC_LIBS ON)
+endif()
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS json url GLOBAL)
 find_package(OpenSSL 3 REQUIRED GLOBAL)
 find_package(Threads REQUIRED GLOBAL)

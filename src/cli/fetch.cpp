@@ -1,6 +1,6 @@
 #include "cli/fetch.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace penstock::cli {
 

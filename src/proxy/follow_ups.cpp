@@ -1,6 +1,6 @@
 #include "proxy/follow_ups.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <boost/algorithm/string/replace.hpp>
 

@@ -1,6 +1,6 @@
 #include "proxy/problem.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "proxy/route_builder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace penstock::proxy {
 namespace {

@@ -1,6 +1,6 @@
 #include "proxy/server.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 #include <sys/socket.h>
 #include <unistd.h>

@@ -1,6 +1,7 @@
 #include "state/redis_client.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
