@@ -8,7 +8,7 @@ import pytest
 
 from origin import splice
 from proxy import KEYS
-from wire import connect, reply
+from wire import Cut, connect, reply
 
 
 def upstream(url, **more):
@@ -67,8 +67,8 @@ def test_clients_are_served_over_tls(start, authority):
     with connect(proxy.port, tls=authority.client()) as wire:
         for size in (0, 10, 3_000_000):
             assert wire.request("/api/x", "POST", body=b"x" * size).read().body == b"x" * size
-    with proxy.connect() as plain:
-        assert b"HTTP" not in plain.request("/api/x").sock.recv(100)
+    with proxy.connect() as plain, pytest.raises((Cut, ConnectionError)):
+        plain.request("/api/x").read()
 
 
 def tunnel_to(port):
