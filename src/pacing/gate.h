@@ -62,6 +62,7 @@ struct Gauge {
 struct Surroundings {
   Seconds wall_offset = 0;  // wall clock minus monotonic clock
   Seconds round_trip = 0;
+  double replicas = 1;
   double calls = 0;          // permitted so far, on any key
   double earlier_calls = 0;  // those of them that no call sent now can overtake
 

@@ -221,8 +221,7 @@ void KeyPool::adopt_lesson(Seconds now, Lesson lesson) {
   auto* learner = find<Learner>(lesson.learner);
   if (lesson.lasts <= 0) return;
   if (learner == nullptr && heard_.size() < most_partition_gates) heard_[lesson.learner] = lesson;
-  // One that is busy will meet the limit for itself, and know its own part of it better.
-  if (learner != nullptr && now > learner->last_used + 1) learner->adopt(lesson);
+  if (learner != nullptr) learner->adopt(lesson, now > learner->last_used + 1);
 }
 
 Learner::Setup KeyPool::setup_for(const Group& group) const {
@@ -248,7 +247,7 @@ Learner* KeyPool::learner_for(Group& group, const Subject& subject, Lookup looku
     learner->partition = name.text;
     learner->standing = standing;
     gates.emplace(id, learner);
-    if (const auto lesson = heard_.extract(id)) learner->adopt(lesson.mapped());
+    if (const auto lesson = heard_.extract(id)) learner->adopt(lesson.mapped(), true);
   }
   if (name.hash == 0) group.learner = learner;
   return learner;

@@ -154,13 +154,18 @@ void LearnedRate::take(Mark here, double reserve, Seconds lag) {
   next_at_ = std::max(next_at_, here.at - slack / 2) + interval;
   if (reserve > 0) next_low_at_ = std::max(next_low_at_, here.at - slack / 2) + interval / (1 - reserve);
   if (here.at - due > slack) return;
-  steps_ += std::min(1.0, 2 / (rate_ * lag)) / patience_;
+  steps_ += step(lag) / patience_;
   grow(lag);
+}
+
+double LearnedRate::step(Seconds lag) const {
+  constexpr double most_haste = 6;
+  return std::min(std::clamp(company_ / rate_, 1.0, most_haste), 2 / (rate_ * lag));
 }
 
 void LearnedRate::grow(Seconds lag) {
   const double curve = base_ * (1 + std::pow((steps_ - plateau) / reach, 3));
-  rate_ = std::min(curve, rate_ * std::pow(steepest, std::min(1.0, 2 / (rate_ * lag))));
+  rate_ = std::min(curve, rate_ * std::pow(steepest, step(lag)));
 }
 
 }  // namespace penstock::pacing

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "pacing/gate.h"
@@ -24,6 +25,8 @@ class LearnedRate {
   Seconds on_refusal(Mark here, Seconds lag, Seconds imposed_pause);
   // A guess from elsewhere, so it grows at once.
   void start_from(double rate);
+  // Another replica's rate. With a small part of the traffic, probing by our own calls alone would take too long.
+  void note_company(double rate) { company_ = std::max(rate, 0.9 * company_); }
   void forget() { rate_ = 0; }
 
   Seconds opens_at(double reserve) const { return reserve > 0 ? std::max(next_at_, next_low_at_) : next_at_; }
@@ -38,6 +41,7 @@ class LearnedRate {
   void cut_for_window(Mark here);
   void cut_for_pause(Mark here, Seconds pause);
   Seconds stay_shut(Mark here);
+  double step(Seconds lag) const;
   void grow(Seconds lag);
 
   std::array<Mark, 8> refusals_{};  // newest first
@@ -54,6 +58,7 @@ class LearnedRate {
 
   double rate_ = 0;
   double base_ = 0;
+  double company_ = 0;
   double steps_ = 0;
   double patience_ = 1;  // calls to a step: more where a refusal is dear
   Seconds next_at_ = -never;

@@ -103,7 +103,8 @@ void Learner::answered(Seconds now, Hold& hold, const Feedback& feedback) {
       const bool is_new = meter == meters_.end();
       if (is_new) {
         if (meters_.size() == most_meters) meters_.erase(std::ranges::min_element(meters_, {}, &Meter::anchor));
-        meter = meters_.emplace(meters_.end(), reading, std::min(setup_.accounts, most_rivals));
+        meter = meters_.emplace(meters_.end(), reading, std::min(setup_.accounts, most_rivals),
+                                std::min(surroundings_.replicas, most_rivals));
       }
       meter->observe(now, reading, log_, hold.serial, refused);
       if (is_new) meter->replay(log_);

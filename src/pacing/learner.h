@@ -30,7 +30,7 @@ class Learner final : public Gate {
   void describe(Seconds now, std::vector<Gauge>& out) override;
 
   void teach(std::vector<Lesson>& out) override { prober_.teach(id, out); }
-  void adopt(const Lesson& lesson) { prober_.adopt(lesson); }
+  void adopt(const Lesson& lesson, bool is_idle) { prober_.adopt(lesson, is_idle); }
   double window() const { return prober_.window(); }
 
   boost::intrusive_ptr<Standing> standing;  // made when first needed

@@ -48,6 +48,8 @@ void Lease::take(Seconds now, const Ask& ask, Hold& hold) {
   least_left_ = std::min(least_left_, left_);
   out_ += hold.amount;
   taken_ += hold.amount;
+  taken_at_ = now;
+  if (is_window()) idle_since_ = now;
   if (left_ < stock() / 2) ask_by(now);
 }
 
@@ -83,9 +85,9 @@ void Lease::finished(Seconds now, Hold& hold, bool sent, const std::optional<Usa
   if (is_slots() || !sent) {
     out_ -= hold.amount;
     if (lasts() || !terms_.apart) left_ += hold.amount;
-    freed_at_ = now;
+    idle_since_ = now;
     if (dues_ > 0) terms_.due = now;
-    if (is_slots() && !std::exchange(has_idle_slots, true)) terms_.with_idle_slots.emplace_back(this);
+    if (is_slots() && !std::exchange(may_be_idle, true)) terms_.maybe_idle.emplace_back(this);
     return pay_dues();
   }
   if (!usage || whole_.limit().unit == Unit::requests) return;
@@ -95,10 +97,11 @@ void Lease::finished(Seconds now, Hold& hold, bool sent, const std::optional<Usa
   if (need_ > 0 || last_.others_waiting > 0) ask_by(std::max(now, reported_at + gap_between_asks(now)));
 }
 
-// A slot that others want is kept only for a client's next call to arrive, or for a waiting call's other leases.
-Seconds Lease::idle_slots_go_at() const {
-  if (!is_slots() || left_ == 0 || last_.others_waiting == 0 || terms_.apart) return never;
-  return freed_at_ + (terms_.has_waiters ? 0.02 : 0.003);
+// A slot or a place in a window is lost for as long as it lies unused. If others want it, it is kept
+// only for a client's next call to arrive, or for a waiting call's other leases.
+Seconds Lease::idle_goes_back_at() const {
+  if (!is_contested_ || left_ == 0 || terms_.apart || !(is_slots() || is_window())) return never;
+  return idle_since_ + (terms_.has_waiters || is_window() ? 0.02 : 0.003);
 }
 
 void Lease::pay_dues() {
@@ -115,7 +118,7 @@ double Lease::largest_batch() const {
 // What to have in hand, so that calls need not wait for the store.
 double Lease::stock() const {
   if (is_slots()) return 0;
-  const Seconds span = last_.others_waiting > 0 ? contested_stock_span : stock_span;
+  const Seconds span = is_contested_ ? contested_stock_span : stock_span;
   return std::floor(std::min({pace_ * span, largest_batch(), whole_.size() / 2}));
 }
 
@@ -128,7 +131,7 @@ void Lease::measure_pace(Seconds now) {
 }
 
 void Lease::give_back_surplus(Seconds now) {
-  if (now + epsilon >= idle_slots_go_at()) left_ = 0;
+  if (now + epsilon >= idle_goes_back_at()) left_ = 0;
   if (need_ > 0 || now < std::max(granted_at_, trimmed_at_) + least_tenure) return;
   left_ = is_slots() ? std::max(0.0, left_ - least_left_) : std::min(left_, stock());
   least_left_ = left_;
@@ -154,7 +157,8 @@ LeaseRequest Lease::request(Seconds now, std::uint64_t serial, double waiting, b
     const double wanted = std::max({need_, std::min(need_ * waiting, largest_batch()), stock()});
     // A slot that is being handed back must not be taken again in the same breath.
     const bool may_ask = !is_slots() || now >= ask_after_;
-    if (may_ask && (asked.need > 0 || left_ < stock() / 2)) asked.want = std::ceil(wanted - left_);
+    const bool is_in_use = !is_contested_ || now < taken_at_ + contested_stock_span / 4;
+    if (may_ask && (asked.need > 0 || (left_ < stock() / 2 && is_in_use))) asked.want = std::ceil(wanted - left_);
     const double total = lasting_pace_ + last_.others_pace;
     const double part = total > epsilon ? lasting_pace_ / total : 1 / terms_.replicas;
     if (!lasts()) asked.share = std::round(asked.size * (evenly_shared / terms_.replicas + (1 - evenly_shared) * part));
@@ -203,13 +207,16 @@ void Lease::granted(Seconds now, const LeaseRequest& asked, const LeaseGrant& gr
   const double held_before = std::exchange(on_record_, asked.held + grant.amount);
   if (asked.held < held_before && is_slots()) granted_at_ = std::max(granted_at_, now - least_tenure);
   if (!terms_.apart) share_ = grant.share;
-  if (grant.amount > 0) granted_at_ = freed_at_ = now;
+  if (grant.amount > 0) granted_at_ = idle_since_ = now;
   const bool is_short = grant.amount < asked.want || (grant.others_waiting > 0 && !is_slots());
   const Seconds next_turn = now + gap_between_asks(now) * (1 + grant.others_waiting) * (0.5 + jitter);
   if (asked.want > 0) ask_after_ = is_short ? next_turn : now;
   need_ = dues_ = 0;  // calls that still wait will say so again
+  const bool is_scarce = is_window() && terms_.replicas > 1 && whole_.available(now) < whole_.size() / 2;
+  if (grant.others_waiting > 0 || is_scarce) contested_until_ = now + (is_window() ? whole_.memory(now) : 0);
+  is_contested_ = now <= contested_until_;
+  if (is_contested_ && !std::exchange(may_be_idle, true)) terms_.maybe_idle.emplace_back(this);
   if (!is_slots() || grant.others_waiting == 0) return;
-  if (!std::exchange(has_idle_slots, true)) terms_.with_idle_slots.emplace_back(this);
 
   const double fair = std::ceil(whole_.size() / (1 + grant.others_waiting));
   const bool has_had_its_turn = now > granted_at_ + slot_tenure * (0.5 + jitter);
@@ -231,7 +238,7 @@ void Lease::fall_back(Seconds now, Seconds others_stop) {
   limit.burst *= part;
   share_gate_ = Allowance::make(std::make_shared<const Limit>(std::move(limit)), {});
   double unknown = share_;
-  for (const Spend& spend : whole_.limit().kind == Limit::Kind::window ? whole_.spends(now) : std::vector<Spend>()) {
+  for (const Spend& spend : is_window() ? whole_.spends(now) : std::vector<Spend>()) {
     if (spend.at + whole_.limit().per <= others_stop) continue;
     share_gate_->charge(now, {spend.at, spend.amount * part}, nullptr);
     unknown -= spend.amount * part;

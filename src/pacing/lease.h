@@ -54,7 +54,7 @@ struct LeaseTerms {
   bool has_waiters = false;
   Seconds due = never;  // some lease wants the store by then
   std::vector<boost::intrusive_ptr<Allowance>> active;
-  std::vector<Lease*> with_idle_slots;  // of those
+  std::vector<Lease*> maybe_idle;  // of those
 };
 
 // This replica's permission to spend part of a limit that replicas share.
@@ -83,16 +83,17 @@ class Lease final : public Gate {
   void rejoin() { share_gate_.reset(); }
 
   bool has_news() const { return restores_ || need_ > 0 || !uses_.empty() || left_ + out_ + on_record_ > 0; }
-  Seconds idle_slots_go_at() const;
+  Seconds idle_goes_back_at() const;
   bool is_settled() const { return !has_news() && share_ == 0; }
   Seconds used_at() const { return used_at_; }
 
   bool listed = false;
-  bool has_idle_slots = false;  // perhaps
+  bool may_be_idle = false;
   Seconds reported_at = -never;
 
  private:
   bool is_slots() const { return whole_.limit().kind == Limit::Kind::concurrency; }
+  bool is_window() const { return whole_.limit().kind == Limit::Kind::window; }
   // Slots and quotas stay ours while the store is away.
   bool lasts() const { return is_slots() || whole_.limit().kind == Limit::Kind::calendar; }
   Wait wait_for_share(Seconds now, const Ask& ask);
@@ -125,9 +126,12 @@ class Lease final : public Gate {
   double pace_ = 0;
   double lasting_pace_ = 0;
   Seconds used_at_ = -never;
+  Seconds taken_at_ = -never;
+  Seconds contested_until_ = -never;
+  bool is_contested_ = false;
   Seconds granted_at_ = -never;
   Seconds trimmed_at_ = -never;
-  Seconds freed_at_ = -never;
+  Seconds idle_since_ = -never;
   Seconds ask_after_ = -never;
   double least_left_ = 0;  // since it was trimmed
   double dues_ = 0;        // slots to hand to other replicas as they come free

@@ -22,9 +22,9 @@ Seconds Ledger::next_sync(bool has_waiters) {
   terms().has_waiters = has_waiters;
   if (awaiting_) return never;
   Seconds due = terms().due;
-  std::erase_if(terms().with_idle_slots, [&](Lease* lease) {
-    due = std::min(due, lease->idle_slots_go_at());
-    return !(lease->has_idle_slots = lease->idle_slots_go_at() != never);
+  std::erase_if(terms().maybe_idle, [&](Lease* lease) {
+    due = std::min(due, lease->idle_goes_back_at());
+    return !(lease->may_be_idle = lease->idle_goes_back_at() != never);
   });
   const bool has_news = journal_.has_news() || !pool_.lessons.empty();
   return std::max(retry_at_, std::min(due, sent_at_ + (has_news ? 0.01 : heartbeat)));
@@ -32,7 +32,7 @@ Seconds Ledger::next_sync(bool has_waiters) {
 
 Statement Ledger::collect(Seconds now, std::size_t waiting, bool leaving) {
   terms().due = never;
-  for (Lease* lease : std::exchange(terms().with_idle_slots, {})) lease->has_idle_slots = false;
+  for (Lease* lease : std::exchange(terms().maybe_idle, {})) lease->may_be_idle = false;
   // An emptied store has set nothing aside for a replica that it has yet to hear from again.
   const bool all_are_back = terms().replicas >= replicas_before_ || now >= rejoin_at_ + pool_.policy().grace;
   if (terms().apart && now >= rejoin_at_ && all_are_back) {
@@ -89,7 +89,7 @@ std::vector<Gate*> Ledger::accept(Seconds now, const StoreReply& reply) {
   awaiting_ = false;
   enrolled_ = true;
   untold_.clear();
-  terms().replicas = reply.replicas;
+  terms().replicas = pool_.surroundings.replicas = reply.replicas;
   if (pool_.policy().is_strict) terms().shares_until = sent_at_ + pool_.policy().grace;
   std::vector<Gate*> changed;
   for (std::size_t index = 0; index < asked_.size(); ++index) {

@@ -14,8 +14,8 @@ constexpr double most_draw = 64;
 
 }  // namespace
 
-Meter::Meter(const Reading& first, double rivals)
-    : name_(first.name), unit_(first.unit), draw_(rivals), rivals_(rivals) {}
+Meter::Meter(const Reading& first, double rivals, double replicas)
+    : name_(first.name), unit_(first.unit), draw_(rivals * replicas), rivals_(rivals), replicas_(replicas) {}
 
 bool Meter::explains(const Reading& reading, const Cost& cost) {
   return reading.remaining < cost.in(reading.unit) && (reading.reset || reading.window > 0);
@@ -121,7 +121,7 @@ void Meter::classify_window(const Sighting& seen, const Reading& reading, bool r
   }
   // Every account that shares a window rushes it as it opens, before any answer can warn them.
   const double own = sent_between(seen.resets - period_ - reading.grain - margin, counted_to(seen));
-  if (rivals_ > 1 && deficit > 2 + 1.25 * own) shared_until_ = seen.resets + 8 * period_;
+  if (rivals_ > 1 && replicas_ == 1 && deficit > 2 + 1.25 * own) shared_until_ = seen.resets + 8 * period_;
 }
 
 // A sliding window of 2 s whose reset is rounded up to a whole second looks like a fixed one of 3 s. One call, sent

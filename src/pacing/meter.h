@@ -23,7 +23,8 @@ using SendLog = Ring<Send>;
 class Meter {
  public:
   // `rivals`: how many accounts might turn out to share this allowance.
-  Meter(const Reading& first, double rivals);
+  // `replicas`: how many processes might.
+  Meter(const Reading& first, double rivals, double replicas);
 
   void observe(Seconds now, const Reading& reading, const SendLog& log, std::uint64_t serial, bool refused);
   void replay(const SendLog& log);
@@ -97,7 +98,11 @@ class Meter {
   bool is_window() const { return refill_ == Refill::sliding || refill_ == Refill::whole; }
   bool is_shared() const { return is_window() && anchor_.at < shared_until_; }
   // The pool's own calls on a shared window are counted one by one.
-  double unseen_draw() const { return is_shared() ? std::max(1.0, draw_ / rivals_ / 1.25) : draw_; }
+  // Every replica rushes a window as it opens, before any answer can warn it.
+  double unseen_draw() const {
+    return std::max(is_shared() ? std::max(1.0, draw_ / rivals_ / 1.25) : draw_,
+                    is_window() && replicas_ > 1 ? replicas_ : 0);
+  }
   bool too_large(const Cost& cost) const;
 
   std::uint64_t name_;
@@ -120,6 +125,7 @@ class Meter {
   // What the provider deducts for each unit that is sent: above 1 when others draw on the allowance too.
   double draw_ = 1;
   double rivals_;
+  double replicas_;
   Seconds shared_until_ = -never;
   double last_pool_calls_ = 0;
   double pool_calls_at_reset_ = 0;

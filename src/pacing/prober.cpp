@@ -165,8 +165,10 @@ void Prober::teach(std::uint64_t learner, std::vector<Lesson>& out) {
 }
 
 // The teacher goes on with its part, so a newcomer starts from half as much.
-void Prober::adopt(const Lesson& lesson) {
-  if (mode_ != Mode::ramp || burst_.open) return;
+// One that is busy will meet the limit for itself, and know its own part of it better.
+void Prober::adopt(const Lesson& lesson, bool is_idle) {
+  rate_.note_company(lesson.rate);
+  if (!is_idle || mode_ != Mode::ramp || burst_.open) return;
   if (lesson.rate > 0) {
     mode_ = Mode::rate;
     rate_.start_from(lesson.rate / 2);

@@ -25,7 +25,7 @@ class Prober {
   void on_finish(Seconds now, bool served);
 
   void teach(std::uint64_t learner, std::vector<Lesson>& out);
-  void adopt(const Lesson& lesson);
+  void adopt(const Lesson& lesson, bool is_idle);
 
   double window() const;
   void describe(std::vector<Gauge>& out) const;

@@ -117,7 +117,8 @@ std::string write_problem(http::Buffer& out, const Problem& problem, const provi
   out.add("Proxy-Status: penstock; error=", problem.cause,
           "\r\nContent-Type: application/json\r\nX-Content-Type-Options: nosniff\r\n");
   if (problem.retry_after)
-    http::write_field(out, "Retry-After", static_cast<std::uint64_t>(std::max(1.0, std::ceil(*problem.retry_after - pacing::epsilon))));
+    http::write_field(out, "Retry-After",
+                      static_cast<std::uint64_t>(std::max(1.0, std::ceil(*problem.retry_after - pacing::epsilon))));
   if (!problem.may_retry) out.append("x-should-retry: false\r\n");
   if (problem.status == 401) out.append("WWW-Authenticate: Bearer realm=\"penstock\"\r\n");
   if (problem.status == 405) out.append("Allow: GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS\r\n");

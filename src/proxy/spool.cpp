@@ -7,8 +7,8 @@
 #include <atomic>
 #include <cstdlib>
 #include <system_error>
-#include <utility>
 #include <tuple>
+#include <utility>
 
 namespace penstock::proxy {
 namespace {
