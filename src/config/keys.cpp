@@ -87,14 +87,13 @@ Key read_key(const Node& node) {
 }  // namespace
 
 std::vector<Key> read_keys(const Node& upstream) {
-  const std::size_t errors = upstream.source().errors.size();
   std::vector<Key> given;
   const Node& list = upstream["keys"];
   for (const Node& item : list.items()) {
     const Key key = read_key(item);
     if (is_mistaken(key.value))
       item.fail("this is not a bare key; write a variable as ${NAME}, and put commas between keys");
-    if (item.is_map()) given.push_back(key);
+    if (item.is_map() || key.value.empty()) given.push_back(key);
     for (std::string_view rest = item.is_map() ? std::string_view() : key.value; !rest.empty();) {
       if (const auto value = unwrap(http::take_until(rest, ',')); !value.empty())
         given.push_back({.value = std::string(value)});
@@ -103,8 +102,8 @@ std::vector<Key> read_keys(const Node& upstream) {
   const Node& file = upstream["keys_file"];
   if (file) read_key_file(file, given);
   // An empty list must not quietly turn into passing clients' credentials through.
-  const bool has_failed = upstream.source().errors.size() > errors;
-  if (given.empty() && !has_failed && !file && (list.is_written() || file.is_written())) {
+
+  if (given.empty() && !file && (list.is_written() || file.is_written())) {
     (list.is_written() ? list : file)
         .fail("no key is given; add one, or remove this setting to pass clients' own credentials through");
   }

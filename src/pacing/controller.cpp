@@ -86,7 +86,7 @@ class Pid final : public Controller {
     const double error = settings_.target - failures_ / results_;
     const double change =
         settings_.kp * (error - error_) + settings_.ki * error + settings_.kd * (error - 2 * error_ + earlier_error_);
-    if (change < 0 || in_use_) apply(std::clamp(change, -0.5, 0.5));
+    if (change < 0 || in_use_) apply(std::min(change, 0.5));
     earlier_error_ = error_;
     error_ = error;
     results_ = failures_ = 0;
@@ -96,8 +96,9 @@ class Pid final : public Controller {
   // Going below what the provider was seen to hold would only waste it. That part of a cut delays the next rise.
   void apply(double change) {
     const double wanted = window_ * (1 + change - owed_);
-    const double least = change < 0 ? std::min(window_, held_) : window_;
-    owed_ = std::clamp((least - wanted) / window_, 0.0, 0.5);
+    const double least = change < 0 ? std::clamp(held_, window_ / 2, window_) : window_;
+    constexpr double most_owed = 2;
+    owed_ = std::clamp((least - wanted) / window_, 0.0, most_owed);
     move_to(std::max(wanted, least));
   }
 
