@@ -7,7 +7,6 @@
 #include <atomic>
 #include <cstdlib>
 #include <system_error>
-#include <tuple>
 #include <utility>
 
 namespace penstock::proxy {
@@ -58,11 +57,6 @@ std::optional<Problem> Spool::append(std::string_view piece) {
     file_ = ::mkostemp(name.data(), O_CLOEXEC);
     if (file_ >= 0) ::unlink(name.c_str());
   }
-  // Space taken in large steps costs a file system less. If it cannot be had, the write will say so.
-  if (file_ >= 0 && size_ > set_aside_) {
-    set_aside_ = std::max(size_, std::min(expected_, 2 * size_));
-    std::ignore = ::fallocate(file_, 0, 0, static_cast<off_t>(set_aside_));
-  }
   if (file_ < 0 || !write_to_file(memory_.view()) || !write_to_file(piece))
     return no_room("`body.directory`: " + std::system_category().message(errno));
   memory_.release();
@@ -89,7 +83,7 @@ void Spool::release(std::size_t keep) {
   if (counted_in_memory_ > 0) all_in_memory -= std::exchange(counted_in_memory_, 0);
   if (counted_on_disk_ > 0) all_on_disk -= std::exchange(counted_on_disk_, 0);
   memory_.release(keep);
-  size_ = set_aside_ = 0;
+  size_ = 0;
 }
 
 }  // namespace penstock::proxy

@@ -33,7 +33,6 @@ class Spool {
   int file_ = -1;
   std::uint64_t size_ = 0;
   std::uint64_t expected_ = 0;
-  std::uint64_t set_aside_ = 0;
   std::uint64_t counted_in_memory_ = 0;
   std::uint64_t counted_on_disk_ = 0;
 };
