@@ -10,6 +10,7 @@ RUN scripts/build && install -Ds build/penstock /image/usr/bin/penstock \
  && ldd build/penstock | grep -o '/[^ ]*' | xargs cp -L --parents -t /image \
  && cp -rL --parents /etc/ssl/certs/ca-certificates.crt /usr/share/zoneinfo /image \
  && rm -rf /image/usr/share/zoneinfo/posix /image/usr/share/zoneinfo/right \
+ && scripts/licences build/penstock /image/usr/share/doc/penstock/licences && cp LICENSE /image/usr/share/doc/penstock \
  && install -d -m 700 /state
 
 FROM scratch

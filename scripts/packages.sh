@@ -25,6 +25,12 @@ need() {
   "${as_root[@]}" apt-get update -qq >&2
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+  # Debian starts a server when it is installed. The tests and benchmarks run their own, on loopback.
+  for package in "${missing[@]}"; do
+    if [[ -d /run/systemd/system && $package =~ ^(redis-server|redis-sentinel|prometheus|nginx|haproxy) ]]; then
+      "${as_root[@]}" systemctl disable --now --quiet "${BASH_REMATCH[1]}"
+    fi
+  done
 }
 
 need_build_tools() {

@@ -2,12 +2,13 @@ url: https://slack.com/api
 base_path: /
 key_variables: [SLACK_BOT_TOKEN, SLACK_TOKEN]
 drop_query: [token]
+drop_form: [token]
 error_body: '{"ok":false,"error":{type},"message":{message}}'
 limited_by: resource
 resources:
   - {path: '/([^/]+)$', name: '\1'}
 answers:
-  # These can also mean a disallowed address, or a token that the request's own body carried.
+  # These can also mean a disallowed address, or a token in the request's own multipart body.
   - status: [200, 401]
     body: {ok: ^false$, error: ^(invalid_auth|token_revoked|token_expired|account_inactive)$}
     means: key_invalid

@@ -152,10 +152,12 @@ Dialect read_dialect(const Node& upstream) {
   dialect.drop_headers = field_names(upstream["drop_headers"]);
   dialect.drop_query = upstream["drop_query"].texts();
   if (dialect.auth.kind == Auth::Kind::query) dialect.drop_query.push_back(dialect.auth.name);
+  dialect.drop_form = upstream["drop_form"].texts();
   dialect.error_body = upstream["error_body"].text();
   dialect.limited_by = upstream["limited_by"].choice({"account", "model", "resource"}, pacing::By::nothing);
   const Node& model = upstream["model"].allow({"field", "path"});
   add_paths(model["field"], dialect.request_query, Dialect::model);
+  if (const auto fields = model["field"].texts(); !fields.empty()) dialect.model_field = fields.front();
   dialect.model_in_path = pattern(model["path"]);
   for (const Node& item : upstream["resources"].items()) {
     item.allow({"path", "name", "by_method"});

@@ -125,9 +125,9 @@ Upstream read_upstream(const Node& written) {
   node.inherit(read_preset(standard_preset, written.source()));
   node.allow({"provider",   "url",        "listen",        "ca_file",      "client_tls",   "proxy",      "headers",
               "auth",       "keys",       "keys_file",     "limits",       "concurrency",  "queue",      "retry",
-              "timeouts",   "base_path",  "key_variables", "url_variable", "drop_headers", "drop_query", "error_body",
-              "limited_by", "model",      "resources",     "tokens",       "meters",       "quota_used", "quota_left",
-              "answers",    "wait_hints", "follow_ups"});
+              "timeouts",   "base_path",  "key_variables", "url_variable", "drop_headers", "drop_query", "drop_form",
+              "error_body", "limited_by", "model",         "resources",    "tokens",       "meters",     "quota_used",
+              "quota_left", "answers",    "wait_hints",    "follow_ups"});
 
   upstream.keys = read_keys(node);
   read_connection(node, upstream);

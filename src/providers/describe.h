@@ -18,8 +18,6 @@ struct Description {
 
 void describe_model(const Dialect& dialect, std::string_view path, Description& out);
 void describe_resource(const Dialect& dialect, std::string_view method, std::string_view path, Description& out);
-// `scan` has run the dialect's request query.
-void describe_body(const Dialect& dialect, const JsonScan& scan, Description& out);
 
 // `files/abc` and `https://host/v1/files/abc` name the same thing as `abc`.
 std::string_view bare_id(std::string_view reference);

@@ -79,10 +79,12 @@ struct Dialect {
   Auth auth;
   std::vector<http::FieldName> drop_headers;
   std::vector<std::string> drop_query;
+  std::vector<std::string> drop_form;
   std::string error_body;  // with {type}, {message} and {status}
 
   pacing::By limited_by = pacing::By::nothing;
   Pattern model_in_path;
+  std::string model_field;  // in a multipart form
   std::vector<NamedPath> resources;
   Estimate estimate = Estimate::sum;
   JsonQuery request_query;

@@ -25,8 +25,7 @@ bool redact(std::span<char> text, const Secrets& secrets) {
   return found;
 }
 
-void Redactor::start(const Secrets& secrets, bool may_hold) {
-  may_hold_ = may_hold;
+void Redactor::start(const Secrets& secrets) {
   secrets_ = &secrets;
   tail_.clear();
   tail_sent_ = 0;
@@ -44,7 +43,7 @@ std::size_t Redactor::open_ending(std::string_view text) const {
   return longest;
 }
 
-std::string_view Redactor::pass(std::string_view piece) {
+std::string_view Redactor::pass(std::string_view piece, bool ends_message) {
   const auto is_in_piece = [&](const std::string& secret) {
     return http::find(piece, secret) != std::string_view::npos;
   };
@@ -56,7 +55,7 @@ std::string_view Redactor::pass(std::string_view piece) {
   }
   const std::size_t sent = tail_sent_;
   const std::size_t open = open_ending(text);
-  const std::size_t end = std::max(sent, may_hold_ && open > harmless_prefix ? text.size() - open : text.size());
+  const std::size_t end = std::max(sent, !ends_message && open > harmless_prefix ? text.size() - open : text.size());
   tail_ = text.substr(text.size() - open);
   tail_sent_ = end - (text.size() - open);
   return text.substr(sent, end - sent);

@@ -16,11 +16,11 @@ bool redact(std::span<char> text, const Secrets& secrets);
 // Holding back every ending that could begin a secret would stall streams, so up to three such characters are let go.
 class Redactor {
  public:
-  // Without `may_hold`, only the part of a straddling secret that is in the later piece is masked.
-  void start(const Secrets& secrets, bool may_hold = true);
+  void start(const Secrets& secrets);
 
   // Returns what may be sent now: usually `piece` itself, otherwise text that lasts until the next call.
-  std::string_view pass(std::string_view piece);
+  // Nothing is held back at the end of a message, whose reader must not wait for the next.
+  std::string_view pass(std::string_view piece, bool ends_message = false);
   // Returns what was held back.
   std::string_view finish();
   bool holds_back() const { return tail_.size() > tail_sent_; }
@@ -34,7 +34,6 @@ class Redactor {
   std::size_t tail_sent_ = 0;
   std::string scratch_;
   bool found_ = false;
-  bool may_hold_ = true;
 };
 
 }  // namespace penstock::providers

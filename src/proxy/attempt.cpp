@@ -63,7 +63,7 @@ void Attempt::send_head() {
   if (chunked_) {
     out.append("Transfer-Encoding: chunked\r\n");
   } else if (head.chunked || head.content_length) {
-    http::write_field(out, "Content-Length", head.content_length.value_or(spool_.size()));
+    http::write_field(out, "Content-Length", body_complete_ ? spool_.size() : head.content_length.value_or(0));
   }
   out.append("\r\n");
   sent_before_ = stream_->bytes_sent();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "providers/judge.h"
+#include "providers/request_reader.h"
 #include "proxy/attempt.h"
 #include "proxy/relay.h"
 
@@ -56,12 +57,6 @@ class Exchange {
     relaying,  // the client has response bytes
   };
 
-  // What only some calls need.
-  struct Extras {
-    providers::JsonScan scan;
-    std::unique_ptr<http::Decoder> decoder;
-  };
-
   bool take_head(std::string_view& input);
   bool answer_options();
   void prepare_body();
@@ -104,7 +99,8 @@ class Exchange {
   Request request_;
   http::Parser parser_;
   Spool spool_;
-  std::unique_ptr<Extras> extras_;
+  std::unique_ptr<providers::RequestReader> reader_;
+  std::unique_ptr<http::FormFilter> form_filter_;
   std::shared_ptr<Ticket> ticket_;
   Attempt attempt_;
   Relay relay_;
@@ -113,8 +109,7 @@ class Exchange {
   struct Progress {
     Phase phase = Phase::head;
     bool body_complete = false;
-    bool scanning = false;
-    bool was_scanned = false;
+    bool reads_body = false;  // until it is in line
     bool has_ticket = false;
     bool has_permit = false;
     bool is_sent = false;

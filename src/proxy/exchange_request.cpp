@@ -104,35 +104,31 @@ void Exchange::prepare_body() {
   if (parser_.done()) return;
   // The proxy must have the body to send it again, so it asks for it without asking the provider.
   if (head.has(Field::expect) && head.is_http11) connection_->stream.write("HTTP/1.1 100 Continue\r\n\r\n");
-  call_.scanning = call_.was_scanned = request_.route->reads_body;
-  if (!call_.scanning) return;
-  if (!extras_) extras_ = std::make_unique<Extras>();
-  extras_->scan.start(request_.route->dialect().request_query);
-  extras_->decoder =
-      head.has(Field::content_encoding) ? http::Decoder::make(head.get(Field::content_encoding)) : nullptr;
+  const Route& route = *request_.route;
+  if (route.has_keys && !route.dialect().drop_form.empty() && !head.has(Field::content_encoding) &&
+      http::istarts_with(head.get(Field::content_type), "application/x-www-form-urlencoded"))
+    form_filter_ = std::make_unique<http::FormFilter>(route.dialect().drop_form);
+  call_.reads_body = route.reads_body;
+  if (!call_.reads_body) return;
+  if (!reader_) reader_ = std::make_unique<providers::RequestReader>();
+  reader_->start(route.dialect(), head, route.reads_model);
 }
 
 void Exchange::take_body(std::string_view& input) {
   do {
-    const std::string_view piece = parser_.done() ? std::string_view() : parser_.read_body(input);
+    std::string_view piece = parser_.done() ? std::string_view() : parser_.read_body(input);
     if (parser_.fault())
       return answer(bad_request(400, fmt::format("the request is refused: {}.", parser_.fault().why)));
     if (piece.empty() && !parser_.done()) break;
+    if (form_filter_) piece = form_filter_->pass(piece, parser_.done());
     if (const auto problem = spool_.append(piece)) return answer(*problem);
     call_.body_complete = parser_.done();
-    if (call_.scanning && !extras_->decoder) extras_->scan.feed(piece);
-    if (call_.scanning && extras_->decoder) {
-      std::uint64_t decoded = 0;
-      call_.scanning = extras_->decoder->decode(piece, [&](std::string_view part) {
-        extras_->scan.feed(part);
-        return (decoded += part.size()) < 64 * piece.size() + (1 << 20);
-      });
-    }
+    if (call_.reads_body) reader_->feed(piece);
     if (attempt_.active()) attempt_.on_more_body(piece, call_.body_complete);
   } while (!call_.body_complete);
 
   if (call_.phase != Phase::body) return;
-  if (call_.scanning && extras_->scan.too_deep())
+  if (call_.reads_body && reader_->too_deep())
     return answer(bad_request(400, "the body's JSON is nested more than 512 levels deep."));
   if (!ready_to_queue()) return connection_->timer.set_after(settings().timeouts.idle);
   if (connection_->stream.has_left()) return on_client_gone();
@@ -142,7 +138,8 @@ void Exchange::take_body(std::string_view& input) {
 
 bool Exchange::ready_to_queue() const {
   if (call_.body_complete) return true;
-  if (call_.scanning && !extras_->scan.finished()) return false;
+  // A filtered form's length is known only at its end.
+  if (form_filter_ || (call_.reads_body && !reader_->finished())) return false;
   return request_.head.chunked ? spool_.size() > 0 : request_.head.content_length > most_awaited_bytes;
 }
 
@@ -152,8 +149,7 @@ void Exchange::describe() {
   if (route.reads_model) providers::describe_model(route.dialect(), request_.path, description);
   if (route.reads_resource)
     providers::describe_resource(route.dialect(), request_.head.method(), request_.path, description);
-  call_.scanning = false;
-  if (call_.was_scanned) providers::describe_body(route.dialect(), extras_->scan, description);
+  if (std::exchange(call_.reads_body, false)) reader_->describe(description);
   if (request_.cost) description.cost = {*request_.cost, *request_.cost};
 
   pacing::Call::Request& ask = ticket_->request;

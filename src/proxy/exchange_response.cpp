@@ -138,7 +138,7 @@ void Exchange::on_pause() {
 void Exchange::trim() {
   call_.trimmed = true;
   spool_.release(0);
-  extras_.reset();
+  reader_.reset();
   attempt_.head().release();
 }
 
@@ -228,6 +228,7 @@ void Exchange::conclude(int status, std::string_view ended_by) {
   }
 
   relay_.release();
+  form_filter_.reset();
   if (!last_answer_.empty()) std::string().swap(last_answer_);
   last_words_.clear();
   key_name_.clear();

@@ -72,8 +72,8 @@ void Relay::start(const Request& request, const Target& target, const http::Head
   const providers::BodyReader::Wants wants{readable && request.route->reads_usage, makes,
                                            readable && events && dialect.errors_in_streams};
   reader_.start(dialect, events, wants);
-  // A frame may end anywhere, and its reader must not be kept waiting for the next.
-  if (guarded_) redactor_.start(target.credential.secrets, !tunnel_);
+  frames_ = {};
+  if (guarded_) redactor_.start(target.credential.secrets);
   if (compressed_ && (guarded_ || wants.any())) decoder_ = http::Decoder::make(coding);
   decoding_allowance_ = free_decoding;
 }
@@ -174,7 +174,8 @@ bool Relay::pass(net::Stream& client, std::string_view piece) {
     if (!held_.empty()) http::write_piece(out_, std::exchange(held_, {}), chunked_);
   } else {
     reader_.feed(piece);
-    if (guarded_) piece = redactor_.pass(piece);
+    if (tunnel_) frames_.feed(piece);
+    if (guarded_) piece = redactor_.pass(piece, tunnel_ && !frames_.is_inside_frame());
   }
   if (chunked_ || piece.size() <= worth_copying) {
     http::write_piece(out_, piece, chunked_);

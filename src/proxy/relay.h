@@ -1,6 +1,7 @@
 #pragma once
 
 #include "http/decoder.h"
+#include "http/frames.h"
 #include "net/stream.h"
 #include "providers/body_reader.h"
 #include "providers/redactor.h"
@@ -58,6 +59,7 @@ class Relay {
   const http::Head* head_ = nullptr;
   providers::BodyReader reader_;
   providers::Redactor redactor_;
+  http::FrameEdges frames_;
   std::unique_ptr<http::Decoder> decoder_;
   std::string held_;
   std::optional<std::string> decoded_;

@@ -4,6 +4,7 @@ import collections
 import time
 
 import pytest
+import requests
 
 from origin import Hold, Peak
 from proxy import KEYS, together, until
@@ -168,3 +169,14 @@ def test_user_describes_a_new_api_in_the_config(start):
     assert proxy.post().json == {}
     assert proxy.key_states() == ["exhausted", "active"]
     assert (proxy.post(fields=NOW).status, len(origin.requests)) == (429, 2)
+
+
+def test_multipart_call_counts_against_its_model(start):
+    proxy, origin = start(limits=[{"requests": 1, "per": "1h", "by": "model"}], queue={"max_wait": "0"})
+    url, image = proxy.urls["api"] + "/images/edits", bytes(range(256)) * 10_000
+    assert proxy.post(body={"model": "a"}).status == 200
+    with requests.Session() as session:
+        session.trust_env = False
+        statuses = [session.post(url, files={"image": image, "model": (None, model)}).status_code for model in "abb"]
+    assert statuses == [429, 200, 429]
+    assert image in origin.requests[1].body

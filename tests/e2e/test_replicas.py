@@ -104,8 +104,9 @@ def test_cooldowns_dead_keys_and_operators_reach_the_others(redis, fleet, launch
                KEYS[1]: reply(429, "", {"Retry-After": 900})}
     proxies, origin = fleet(redis().url, lambda request: answers.get(request.key, reply()), provider="openai",
                             keys=[*KEYS, "sk-fourth"])
-    proxies[1].run("disable", "api", "key-4")
     assert proxies[0].post().status == 200
+    # News arrives in order, so whoever has heard of this has heard of the cooldown.
+    proxies[0].run("disable", "api", "key-4")
     proxies.append(launch(proxies[0].settings))
     for proxy in proxies:
         until(lambda: proxy.key_states()[::3] == ["invalid", "disabled"])

@@ -124,3 +124,11 @@ def test_configuration_errors_repeat_no_secret(tmp_path, text):
     result = penstock(tmp_path, "check", SECRET=PLANTED[1])
     assert (result.returncode, result.stderr[:16]) == (1, "penstock.yaml:1:")
     assert leaks(result.stdout + result.stderr) == []
+
+
+@pytest.mark.parametrize("size", [1, 3_000_000])
+def test_clients_token_is_taken_out_of_a_slack_form(start, size):
+    proxy, origin = start(provider="slack")
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert proxy.post("/api/chat.postMessage", f"token=xoxb-own&channel=C&text={'x' * size}", form).status == 200
+    assert origin.requests[0].body == b"channel=C&text=" + b"x" * size

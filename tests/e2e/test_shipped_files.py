@@ -115,6 +115,7 @@ def test_installed_copies_serve_with_no_file_from_the_checkout(tmp_path, start):
         archive.extractall(tmp_path / "tar")
     unpacked = next((tmp_path / "tar").iterdir())
     assert str(unpacked / "bin/../lib/penstock/libyaml-cpp") in run("ldd", unpacked / "bin/penstock")
+    assert "Apache" in (unpacked / "share/doc/penstock/licences/libssl3").read_text()
     for root, prefix in [(tmp_path / "prefix",) * 2, (tmp_path / "deb/usr", "/usr"), (unpacked, "/usr/local")]:
         assert f"ExecStart={prefix}/bin/penstock " in (root / "lib/systemd/system/penstock.service").read_text()
         assert (root / "share/penstock/penstock.example.yaml").exists()

@@ -58,3 +58,17 @@ def test_upgrade_needs_its_connection_option_and_http_1_1(start):
     with proxy.connect() as wire:
         wire.send("GET /api/x HTTP/1.0\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n").read()
     assert [each["upgrade"] for each in origin.requests] == [None, None]
+
+
+def test_key_split_across_packets_of_a_frame_is_masked_whole(start):
+    def handler(request):
+        yield reply(101, None, {"Connection": "Upgrade", "Upgrade": "websocket"})
+        yield bytes([0x81, len(KEYS[0])]) + KEYS[0][:-1].encode()
+        request.wire.exactly(1)
+        yield KEYS[0][-1]
+
+    proxy, _ = start(handler)
+    with proxy.connect() as wire:
+        wire.request("/api/x", fields={"Connection": "Upgrade", "Upgrade": "websocket"}).head()
+        wire.exactly(2)
+        assert wire.send("!").exactly(len(KEYS[0])) == b"*" * len(KEYS[0])

@@ -1,8 +1,9 @@
 // Bodies in any pieces give sane usage, and never let the key through.
 #include "fuzz.h"
+#include "http/parser.h"
 #include "providers/body_reader.h"
-#include "providers/describe.h"
 #include "providers/redactor.h"
+#include "providers/request_reader.h"
 
 namespace penstock::fuzz {
 
@@ -12,15 +13,21 @@ void run(std::string_view input) {
   const std::string_view body = input.substr(1);
   const providers::Secrets secrets{"secret-key"};
   providers::BodyReader reader;
-  providers::JsonScan scan;
+  providers::RequestReader request;
   providers::Redactor redactor;
   reader.start(dialect, choice % 2 == 0, {true, true, true});
-  scan.start(dialect.request_query);
+  http::Head head;
+  http::Parser parser;
+  std::string_view lines = choice % 3 == 0 ? "POST / HTTP/1.0\r\nContent-Type: multipart/form-data; boundary=b\r\n\r\n"
+                                           : "POST / HTTP/1.0\r\n\r\n";
+  parser.start(http::Parser::Kind::request, head);
+  require(parser.read_head(lines));
+  request.start(dialect, head, true);
   redactor.start(secrets);
   std::string passed;
   for (std::size_t at = 0, step = 1 + choice / 4; at < body.size(); at += step) {
     reader.feed(body.substr(at, step));
-    scan.feed(body.substr(at, step));
+    request.feed(body.substr(at, step));
     passed += redactor.pass(body.substr(at, step));
   }
   reader.finish();
@@ -30,7 +37,7 @@ void run(std::string_view input) {
   const pacing::Usage usage = reader.usage().value_or(pacing::Usage{});
   require(usage.input >= 0 && usage.output >= 0 && usage.input + usage.output < 1e15);
   providers::Description description;
-  providers::describe_body(dialect, scan, description);
+  request.describe(description);
   require(description.cost.tokens >= description.cost.least_tokens && description.cost.tokens < 1e13);
 }
 

@@ -1,21 +1,23 @@
 // What is read from bodies as they pass: cost, usage and secrets. Each is tried at every split.
 #include "fixtures.h"
+#include "http/frames.h"
 #include "providers/body_reader.h"
-#include "providers/describe.h"
 #include "providers/redactor.h"
+#include "providers/request_reader.h"
 
 namespace penstock {
 namespace {
 
-providers::Description describe(const std::string& provider, const std::string& body, const std::string& path = "/x") {
+providers::Description describe(const std::string& provider, const std::string& body, const std::string& path = "/x",
+                                const std::string& type = "application/json") {
   const config::Upstream upstream = fixtures::upstream("provider: " + provider);
-  providers::JsonScan scan;
-  scan.start(upstream.dialect.request_query);
-  for (const char& byte : body) scan.feed({&byte, 1});
+  providers::RequestReader reader;
+  reader.start(upstream.dialect, fixtures::answer_head(200, "Content-Type: " + type + "\r\n"), true);
+  for (const char& byte : body) reader.feed({&byte, 1});
   providers::Description description;
   providers::describe_model(upstream.dialect, path, description);
   providers::describe_resource(upstream.dialect, "GET", path, description);
-  providers::describe_body(upstream.dialect, scan, description);
+  reader.describe(description);
   return description;
 }
 
@@ -43,6 +45,54 @@ TEST(Describe, TheModelIsTheRequestsOwn) {
   EXPECT_EQ(describe("openai", R"({"metadata":{"model":"no"},"text":"\"model\":\"no\"","model":"yes"})").model, "yes");
   EXPECT_EQ(describe("gemini", "{}", "/v1beta/models/gemini-pro:generateContent").model, "gemini-pro");
   EXPECT_EQ(describe("azure-openai", R"({"model":"no"})", "/openai/deployments/east/chat").model, "east");
+}
+
+TEST(Describe, TheModelIsFoundInAMultipartForm) {
+  const auto part = [](const std::string& name, const std::string& value) {
+    return "--a b\r\nContent-Disposition: form-data; " + name + "\r\nContent-Type: text/plain\r\n\r\n" + value + "\r\n";
+  };
+  const auto model_of = [](const std::string& parts) {
+    return describe("openai", parts + "--a b--\r\n", "/x", "multipart/form-data; charset=utf-8; boundary=\"a b\"")
+        .model;
+  };
+  const std::string decoy = "\r\n--a\r\nContent-Disposition: form-data; name=\"model\"\r\n\r\nno\r\n--a";
+  const std::string file = part(R"(name="file"; filename="model")", decoy + std::string(5000, '-') + decoy);
+  EXPECT_EQ(model_of(part("name=\"model\"", "yes") + file), "yes");
+  EXPECT_EQ(model_of(file + part("name=\"models\"", "no") + part("name=model", "yes")), "yes");
+  EXPECT_EQ(model_of(file), "");
+}
+
+TEST(FormFilter, DropsOnlyTheNamedFieldsAtEverySplit) {
+  const std::vector<std::string> dropped{"token"};
+  const std::string long_name(1000, 'n');
+  const std::vector<std::pair<std::string, std::string>> forms{{"token=a&b=token%3D&c", "b=token%3D&c"},
+                                                               {"a=1&%74oken=b=c&tokens=2&token", "a=1&tokens=2"},
+                                                               {"token=a", ""},
+                                                               {"&a=%zz+&&", "&a=%zz+&&"},
+                                                               {long_name + "&token=", long_name}};
+  for (const auto& [form, filtered] : forms) {
+    for (std::size_t split = 0; split <= form.size(); ++split) {
+      http::FormFilter filter(dropped);
+      std::string out(filter.pass(form.substr(0, split), false));
+      ASSERT_EQ(out.append(filter.pass(form.substr(split), true)), filtered);
+    }
+  }
+}
+
+TEST(FrameEdges, AreFoundForEachFormOfLength) {
+  using namespace std::string_literals;
+  const std::vector<std::string> frames{"\x89\0"s, "\x81\x7d"s + std::string(125, '~'),
+                                        "\x82\x7e\1\2"s + std::string(258, '~'),
+                                        "\x82\x7f\0\0\0\0\0\1\0\3"s + std::string(65539, '~')};
+  for (const std::size_t step : {1, 7, 100000}) {
+    http::FrameEdges edges;
+    for (const std::string_view frame : frames) {
+      for (std::size_t at = 0; at < frame.size(); at += step) {
+        edges.feed(frame.substr(at, step));
+        ASSERT_EQ(edges.is_inside_frame(), at + step < frame.size());
+      }
+    }
+  }
 }
 
 TEST(Describe, ResourcesComeFromThePath) {
