@@ -22,9 +22,9 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/penstock.service DESTINATION lib/syste
 set_target_properties(penstock PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/penstock")
 target_link_options(penstock PRIVATE LINKER:--disable-new-dtags)
 install(CODE [[
-  file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:penstock> RESOLVED_DEPENDENCIES_VAR libraries
+  file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:penstock> RESOLVED_DEPENDENCIES_VAR linked
        PRE_EXCLUDE_REGEXES "^(ld-linux.*|lib(c|m|gcc_s|stdc\\+\\+)\\.so.*)$")
-  file(INSTALL ${libraries} DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/penstock FOLLOW_SYMLINK_CHAIN)]]
+  file(INSTALL ${linked} DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/penstock FOLLOW_SYMLINK_CHAIN)]]
   COMPONENT libraries EXCLUDE_FROM_ALL)
 install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${PROJECT_SOURCE_DIR}/scripts/licences\"
   \"$<TARGET_FILE:penstock>\" \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_DOCDIR}/licences\")"
