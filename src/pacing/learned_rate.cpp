@@ -4,6 +4,7 @@
 #include <utility>
 
 namespace penstock::pacing {
+
 namespace {
 
 constexpr double checkpoint_calls = 32;
@@ -14,8 +15,9 @@ constexpr Seconds longest_pause = 60;
 constexpr double plateau = 26;
 constexpr double reach = 62;
 constexpr double steepest = 1.025;
+constexpr double steps_per_second_after_pause = 60;
 
-double rate_between(LearnedRate::Mark from, LearnedRate::Mark to) {
+double rate_between(Mark from, Mark to) {
   const double count = to.accepted - from.accepted;
   return (count < 8 ? count + 0.5 : count) / std::max(to.at - from.at, 1e-3);
 }
@@ -35,6 +37,7 @@ void LearnedRate::resume(Mark here) {
   busy_since_ = recent_ = latest_ = here;
   known_ = 0;
   refusals_[0] = here;
+  trail_.restart(here);
 }
 
 void LearnedRate::start_from(double rate) {
@@ -47,12 +50,29 @@ double LearnedRate::recent_estimate(Mark here) const {
   for (std::size_t age = 0; age < known_; ++age) {
     if (here.accepted - refusals_[age].accepted >= telling_count) return rate_between(refusals_[age], here);
   }
-  return rate_between(
-      known_ > 0 && here.accepted > refusals_[known_ - 1].accepted ? refusals_[known_ - 1] : busy_since_, here);
+  return rate_between(known_ > 0 && here.accepted > std::max(refusals_[known_ - 1].accepted,
+                                                             rush_end_.accepted + (shut_count_ > 0 ? rush_ : 0))
+                          ? refusals_[known_ - 1]
+                          : busy_since_,
+                      here);
+}
+
+void LearnedRate::measure_rush(Mark here, Seconds pause) {
+  busy_since_ = refusals_[0] = trail_.drop_quiet_start(here, std::max(0.25, pause - 1));
+  rush_end_ = here;
+  rush_ = here.accepted - busy_since_.accepted;
+  const Mark earlier = minutes_ago_[1].at > -never ? minutes_ago_[1] : minutes_ago_[0];
+  quiet_rate_ = earlier.at < busy_since_.at ? rate_between(earlier, busy_since_) : 0;
+}
+
+// A sliding window that a rush has filled still lets through as many calls as leave it.
+bool LearnedRate::is_shut(Mark here) const {
+  const double trickle = quiet_rate_ > 0 ? std::min(rush_, 2 + 1.5 * quiet_rate_ * (here.at - rush_end_.at)) : 0;
+  return here.accepted <= std::max(refusals_[0].accepted, rush_end_.accepted + trickle);
 }
 
 // A provider that stays shut counts in windows, and only a span that holds a whole window gives its rate.
-LearnedRate::Mark LearnedRate::start_of_run(Mark here) {
+Mark LearnedRate::start_of_run(Mark here) {
   if (run_ == 0) run_ = std::min(here.accepted - busy_since_.accepted, longest_run);
   for (std::size_t age = 0; age < known_; ++age) {
     if (here.accepted - refusals_[age].accepted >= std::max(telling_count, run_ / 2)) return refusals_[age];
@@ -78,7 +98,8 @@ void LearnedRate::cut_for_window(Mark here) {
     return cut_for_bucket(here);
   }
   if (accepted > 1.5 * run_) window_rate_ = std::max(window_rate_, rate_between(refusals_[0], here));
-  if (accepted > run_ / 2 && rate_ < 1.02 * window_rate_) window_rate_ = 0.96 * std::min(rate_, window_rate_);
+  const double in_force = rate_ > 0 ? rate_ : window_rate_;
+  if (accepted > run_ / 2 && in_force < 1.02 * window_rate_) window_rate_ = 0.96 * std::min(in_force, window_rate_);
   base_ = window_rate_;
 }
 
@@ -102,25 +123,34 @@ Seconds LearnedRate::stay_shut(Mark here) {
   return pause;
 }
 
-// The pause costs far more than the refusal, so after a long run the next probe is put off.
 void LearnedRate::cut_for_pause(Mark here, Seconds pause) {
-  const bool long_run = rate_ > 0 && here.accepted - refusals_[0].accepted >= 2 * checkpoint_calls;
-  const double mean = rate_between(start_of_run(here), {here.at + pause, here.accepted});
-  base_ = std::max(mean, long_run ? 0.8 * std::min(rate_between(recent_, here), rate_) : 0);
-  patience_ = long_run ? std::max(1.0, base_ * pause / 6) : 1;
-  if (!long_run) steps_ = plateau;
+  const Mark reopening{here.at + pause, here.accepted};
+  double mean = rate_between(start_of_run(here), reopening);
+  // A deep bucket's first burst swells that for a long time.
+  short_runs_ = here.accepted - refusals_[0].accepted < telling_count ? short_runs_ + 1 : 0;
+  if (short_runs_ >= 2) mean = std::min(mean, std::max(recent_estimate(reopening), base_ / 2));
+  const PauseReader::Plan plan = pauses_.on_refusal(trail_.stretches(here), pause, mean, level_calls_ <= 0);
+  base_ = plan.rate;
+  credit_ = plan.credit;
+  level_calls_ = plan.level_calls;
+  patience_ = 1;
+  steps_ = plateau;
 }
 
 Seconds LearnedRate::on_refusal(Mark here, Seconds lag, Seconds imposed_pause) {
-  const bool shut = known_ > 0 && here.accepted <= refusals_[0].accepted;
+  if (known_ == 0) measure_rush(here, imposed_pause);
+  const bool shut = known_ > 0 && is_shut(here);
+  if (known_ > 0 && !shut) rush_ = 0;
   shut_count_ = shut ? shut_count_ + 1 : 0;
   if (!shut) {
     shut_since_ = here.at;
+
     measuring_window_ = false;
-    if (window_rate_ == 0 && here.accepted - refusals_[0].accepted >= run_ / 2) short_runs_ = 0;
+    if (window_rate_ == 0 && imposed_pause == 0 && here.accepted - refusals_[0].accepted >= run_ / 2) short_runs_ = 0;
   }
   Seconds pause = imposed_pause;
-  steps_ = 0;
+  steps_ = credit_ = 0;
+  after_pause_ = imposed_pause > 0;
   if (imposed_pause > 0) {
     cut_for_pause(here, imposed_pause);
   } else if (shut_count_ >= 2) {
@@ -136,30 +166,39 @@ Seconds LearnedRate::on_refusal(Mark here, Seconds lag, Seconds imposed_pause) {
     known_ = std::min(known_ + 1, refusals_.size());
   }
   refusals_[0] = recent_ = latest_ = {here.at + imposed_pause, here.accepted};
+  trail_.restart(latest_);
   // A window's rate is known well enough to need only a shallow dip.
-  if (window_rate_ > 0) steps_ = plateau / 3;
+  if (window_rate_ > 0 && !after_pause_) steps_ = plateau / 3;
   rate_ = base_;
   grow(lag);
-  next_at_ = -never;
+  next_at_ = after_pause_ ? here.at + imposed_pause + lag : -never;
   return std::min(longest_pause, std::max(2 / base_, pause));
 }
 
 void LearnedRate::take(Mark here, double reserve, Seconds lag) {
   if (here.accepted - latest_.accepted >= checkpoint_calls) recent_ = std::exchange(latest_, here);
+  if (here.at > minutes_ago_[0].at + 60) minutes_ago_ = {here, minutes_ago_[0]};
+  trail_.note(here);
   if (rate_ == 0) return;
-  const Seconds interval = 1 / rate_;
+  // What was saved up is spent briskly, but not so fast that many calls would be out when it ends.
+  const double haste = credit_ < 1 ? 0 : std::clamp(1 / lag, rate_ / 4, 3 * rate_);
+  const Seconds interval = 1 / (rate_ + haste);
+  credit_ -= haste * interval;
   const Seconds due = opens_at(reserve);
   // A late timer costs nothing; a longer gap is not saved up.
   const Seconds slack = std::max(interval, 0.004);
   next_at_ = std::max(next_at_, here.at - slack / 2) + interval;
   if (reserve > 0) next_low_at_ = std::max(next_low_at_, here.at - slack / 2) + interval / (1 - reserve);
-  if (here.at - due > slack) return;
+  if (here.at - due > slack || haste > 0) return;
+  if (after_pause_ && level_calls_-- > 0) return;
   steps_ += step(lag) / patience_;
   grow(lag);
 }
 
 double LearnedRate::step(Seconds lag) const {
   constexpr double most_haste = 6;
+  // A probe that ends in a pause costs the same however soon it ends, and only needs to last long enough to measure.
+  if (after_pause_) return std::min({most_haste / 2, steps_per_second_after_pause / rate_, 2 / (rate_ * lag)});
   return std::min(std::clamp(company_ / rate_, 1.0, most_haste), 2 / (rate_ * lag));
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "pacing/gate.h"
+#include "pacing/pause_reader.h"
 
 namespace penstock::pacing {
 
@@ -13,12 +14,6 @@ namespace penstock::pacing {
 // is its rate.
 class LearnedRate {
  public:
-  // A point in the stream of calls.
-  struct Mark {
-    Seconds at = 0;
-    double accepted = 0;
-  };
-
   // The calls have been waiting for nothing, so the time before this says nothing about the rate.
   void resume(Mark here);
   // Returns how long to pause.
@@ -36,6 +31,8 @@ class LearnedRate {
 
  private:
   double recent_estimate(Mark here) const;
+  void measure_rush(Mark here, Seconds pause);
+  bool is_shut(Mark here) const;
   Mark start_of_run(Mark here);
   void cut_for_bucket(Mark here);
   void cut_for_window(Mark here);
@@ -52,9 +49,19 @@ class LearnedRate {
   double run_ = 0;      // the calls accepted before the provider first stayed shut
   int shut_count_ = 0;  // refusals running with nothing accepted between
   Seconds shut_since_ = 0;
+  std::array<Mark, 2> minutes_ago_{{{-never, 0}, {-never, 0}}};
+  Mark rush_end_;
+  double rush_ = 0;         // the calls that first met the limit
+  double quiet_rate_ = 0;   // before them
   double window_rate_ = 0;  // 0 unless the provider seems to count in windows
   bool measuring_window_ = false;
   int short_runs_ = 0;
+
+  Trail trail_;
+  PauseReader pauses_;
+  double credit_ = 0;  // calls that the provider has saved up in a pause
+  double level_calls_ = 0;
+  bool after_pause_ = false;
 
   double rate_ = 0;
   double base_ = 0;

@@ -112,6 +112,10 @@ void Learner::answered(Seconds now, Hold& hold, const Feedback& feedback) {
     }
     if (!meters_.empty()) unreplayed_ += refused ? log_.size() : 1;
   } else {
+    for (const Reading& reading : feedback.readings) {
+      const auto meter = std::ranges::find(meters_, reading.name, &Meter::name);
+      if (meter != meters_.end()) meter->observe_late(reading);
+    }
     explained = explained || std::ranges::any_of(feedback.readings, [](const Reading& reading) {
                   return reading.unit != Unit::requests || reading.remaining < 1;
                 });

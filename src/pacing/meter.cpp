@@ -4,137 +4,9 @@
 #include <utility>
 
 namespace penstock::pacing {
-namespace {
-
-constexpr Seconds margin = 0.03;
-constexpr Seconds reset_noise = 0.08;    // network jitter in a reset that is counted from the call's arrival
-constexpr Seconds unstated_window = 10;  // for a count with no reset; each reading corrects it
-constexpr double prior_calls = 2;        // the weight of the suspicion that accounts share an allowance
-constexpr double most_draw = 64;
-
-}  // namespace
 
 Meter::Meter(const Reading& first, double rivals, double replicas)
     : name_(first.name), unit_(first.unit), draw_(rivals * replicas), rivals_(rivals), replicas_(replicas) {}
-
-bool Meter::explains(const Reading& reading, const Cost& cost) {
-  return reading.remaining < cost.in(reading.unit) && (reading.reset || reading.window > 0);
-}
-
-void Meter::observe(Seconds now, const Reading& reading, const SendLog& log, std::uint64_t serial, bool refused) {
-  const Send& send = log[serial];
-  limit_stated_ = reading.limit > 0;
-  limit_ = limit_stated_ ? reading.limit : std::max(limit_, reading.remaining + send.cost.in(unit_));
-  const bool surprised = refused && explains(reading, send.cost);
-  cushion_ = surprised ? std::min(cushion_ + 0.5, 8.0) : cushion_ * 0.995;
-
-  Sighting seen{serial, send.at, std::min(reading.remaining, limit_), never, send.pool_calls};
-  if (reading.reset) {
-    // Refused although the reset had passed: this provider counts from its answer, or rounds down.
-    if (surprised && refill_ == Refill::whole && send.at > anchor_.resets) counts_from_answer_ = true;
-    seen.resets = (reading.absolute || counts_from_answer_ ? now : send.at) + *reading.reset;
-    if (surprised && seen.resets < now) seen.resets = now + reading.grain / 4;
-    // If every earlier call still counts, the window is as old as the first of them.
-    const bool counts_all = anchor_.at == -never && limit_ - seen.remaining > static_cast<double>(serial - log.first());
-    const Seconds opened = counts_all && reading.grain < 1 ? log[log.first()].at : seen.at;
-    period_ = reading.window > 0 ? reading.window : std::max(period_, seen.resets - opened);
-    grain_ = reading.grain;
-    fit_rate(seen, reading);
-  } else {
-    refill_ = Refill::continuous;
-    rate_ = limit_ / (reading.window > 0 ? reading.window : unstated_window);
-  }
-  if (anchor_.at == -never) {
-    for (std::uint64_t each = log.first(); each < log.end(); ++each) {
-      if (log[each].state != Send::State::voided) remember(log[each].at, amount_of(log[each].cost));
-    }
-  } else if (refused) {
-    forget(send.at, amount_of(send.cost));
-  }
-
-  if (reading.reset) classify(seen, reading);
-  if (serial < anchor_.serial) {
-    // Sent earlier but counted later: it knows of more calls than the anchor does.
-    if (anchor_.at - seen.at < overtaking) anchor_.remaining = std::min(anchor_.remaining, seen.remaining);
-    return;
-  }
-  weigh_rivals(seen, log);
-  if (reading.reset) classify_window(seen, reading, surprised);
-  if (reading.absolute) test_rounding(seen, surprised);
-  if (seen.at < anchor_.resets || refill_ == Refill::sliding) {
-    // The same reset, rounded up again: the earliest figure is the truest.
-    const bool same_reset =
-        is_window() && seen.at < anchor_.resets && std::abs(seen.resets - anchor_.resets) < reading.grain + reset_noise;
-    if (same_reset && !reading.absolute && !surprised) seen.resets = std::min(seen.resets, anchor_.resets);
-    if (seen.at - anchor_.at < overtaking) {
-      seen.remaining =
-          std::min(seen.remaining, anchor_.remaining + (is_window() ? 0 : rate_ * std::abs(seen.at - anchor_.at)));
-    }
-  }
-  anchor_ = seen;
-}
-
-// Counts are rounded down and resets up, so a reading gives only bounds. The rate moves as little as they demand.
-void Meter::fit_rate(const Sighting& seen, const Reading& reading) {
-  const double deficit = limit_ - seen.remaining;
-  const Seconds reset = std::max(seen.resets - seen.at, 1e-3);
-  if (deficit <= 0) {
-    if (rate_ == 0) rate_ = limit_ / std::max(reset, unstated_window);
-    return;
-  }
-  const double least = (deficit - 1) / (reset + 1e-3);
-  const double most = deficit / std::max(reset - (reading.grain > margin ? reading.grain : 0), 1e-3);
-  rate_ = rate_ == 0 ? deficit / reset : std::clamp(rate_, std::min(least, most), most);
-}
-
-// A bucket's reset recedes with every call; a window's stands still until it passes.
-void Meter::classify(const Sighting& seen, const Reading& reading) {
-  const auto [early, late] = std::minmax(reference_, seen, [](const auto& a, const auto& b) { return a.at < b.at; });
-  const double deficit = limit_ - late.remaining;
-  if (early.at == -never || late.at >= early.resets - reading.grain - margin || deficit <= 0) {
-    if (seen.at >= reference_.at) reference_ = seen;
-    return;
-  }
-  const Seconds moved = late.resets - early.resets;
-  const Seconds bucket_would_move =
-      (late.at - early.at) + (late.resets - late.at) * (early.remaining - late.remaining - 1) / deficit;
-  const Seconds noise = reset_noise + (reading.absolute ? 0 : reading.grain);
-  if (moved > noise && moved > bucket_would_move / 2) {
-    refill_ = Refill::continuous;
-  } else if (bucket_would_move > 1.5 * (reset_noise + reading.grain) && std::abs(moved) < bucket_would_move / 4) {
-    if (refill_ != Refill::whole) refill_ = Refill::sliding;
-  } else {
-    return;
-  }
-  reference_ = Sighting(late);
-}
-
-void Meter::classify_window(const Sighting& seen, const Reading& reading, bool refused) {
-  if (!is_window()) return;
-  const double deficit = limit_ - seen.remaining;
-  const Seconds moved = seen.resets - anchor_.resets;
-  if (refill_ == Refill::sliding) {
-    if (deficit < sent_between(seen.at - period_ + reading.grain + 2 * margin, seen.at - margin) / 2)
-      refill_ = Refill::whole;
-  } else if (refused && seen.at > anchor_.resets && moved > reset_noise && moved < period_ / 2) {
-    refill_ = Refill::sliding;
-  }
-  // Every account that shares a window rushes it as it opens, before any answer can warn them.
-  const double own = sent_between(seen.resets - period_ - reading.grain - margin, counted_to(seen));
-  if (rivals_ > 1 && replicas_ == 1 && deficit > 2 + 1.25 * own) shared_until_ = seen.resets + 8 * period_;
-}
-
-// A sliding window of 2 s whose reset is rounded up to a whole second looks like a fixed one of 3 s. One call, sent
-// when the first would have room, tells them apart.
-void Meter::test_rounding(const Sighting& seen, bool refused) {
-  if (rounding_ == Rounding::absent && grain_ >= 1) rounding_ = Rounding::untested;
-  if (!may_reopen_early()) return;
-  if (refused) {
-    rounding_ = Rounding::harmless;
-  } else if (anchor_.remaining < 1 && seen.at + margin < anchor_.resets && seen.resets > anchor_.resets + margin) {
-    rounding_ = Rounding::costly;
-  }
-}
 
 bool Meter::may_reopen_early() const {
   constexpr Seconds worth_a_refusal = 30;
@@ -157,41 +29,6 @@ bool Meter::is_alone(const Sighting& seen) const {
   const double deficit = limit_ - seen.remaining;
   return refill_ == Refill::sliding && deficit <= sent_between(counted_from(seen), counted_to(seen)) &&
          deficit >= sent_between(counted_from(seen) + 2 * margin, seen.at - margin);
-}
-
-// Compares the level that our own calls would leave with the level that was seen.
-void Meter::weigh_rivals(const Sighting& seen, const SendLog& log) {
-  const Sighting from = std::exchange(weighed_, seen);
-  if (unit_ == Unit::output_tokens || from.at == -never || !log.holds(from.serial)) return;
-  if (refill_ != Refill::continuous && (seen.at + margin >= from.resets || refill_ == Refill::unknown)) return;
-  Level level = level_at(from);
-  double own = 0;
-  double calls = 0;
-  for (std::uint64_t serial = from.serial + 1; serial <= seen.serial; ++serial) {
-    if (log[serial].state == Send::State::voided) continue;
-    spend(level, log[serial].at, amount_of(log[serial].cost));
-    own += amount_of(log[serial].cost);
-    ++calls;
-  }
-  advance(level, seen.at);
-  if (is_alone(seen)) level.left = std::min(level.left, seen.remaining);
-  // A bucket that is all but full hides what others draw.
-  const bool may_have_filled =
-      limit_ - from.remaining < rate_ * (seen.at - from.at + margin) + own / std::max(1.0, calls);
-  if (!is_window() && may_have_filled && level.left - seen.remaining < (draw_ - 1) * own) return;
-  if (sent_ == 0) {
-    if (calls == 0) return;
-    sent_ = prior_calls * own / calls;
-    deducted_ = sent_ * draw_;
-  }
-  const double fading = std::pow(0.98, calls);
-  deducted_ =
-      deducted_ * fading + own + std::clamp(level.left - seen.remaining, -limit_, most_draw * (own + sent_ / 8));
-  sent_ = sent_ * fading + own;
-  const double ratio = deducted_ / sent_;
-  // Tokens may be estimated too high, but a ratio just under one is only noise. Others are given some leeway.
-  const bool overestimated = unit_ != Unit::requests && ratio < 0.7;
-  draw_ = overestimated ? std::max(0.25, ratio / 0.7) : std::clamp(1 + 1.25 * (ratio - 1), 1.0, most_draw);
 }
 
 void Meter::remember(Seconds at, double amount) {
@@ -294,6 +131,7 @@ void Meter::replay(const SendLog& log) {
 void Meter::take(Seconds now, const Cost& cost) {
   spend(level_, now, unseen_draw() * amount_of(cost));
   level_.sent_since = true;
+  if (misses_ >= 2) shy_until_ = now + period_ / limit_;
   remember(now, amount_of(cost));
 }
 
@@ -324,6 +162,7 @@ bool Meter::too_large(const Cost& cost) const {
 
 Wait Meter::wait(Seconds now, const Ask& ask, double pool_calls) {
   if (too_large(ask.cost)) return {never, Reason::too_large, true};
+  if (now + epsilon < shy_until_) return {shy_until_, Reason::reported_limit};
   advance(level_, now);
   const double amount = amount_of(ask.cost);
   const double spare = refill_ == Refill::continuous
@@ -332,26 +171,30 @@ Wait Meter::wait(Seconds now, const Ask& ask, double pool_calls) {
   const double need = std::min(limit_, ask.need(amount, limit_) + std::min(spare, limit_ / 3));
   const bool is_early =
       may_reopen_early() && now + epsilon >= level_.reopens && now < anchor_.resets + margin - epsilon;
-  if (is_early && rounding_ == Rounding::untested && (level_.sent_since || anchor_.remaining >= need)) {
+  // Beyond what the provider has said is left, only one call may test whether it reopens early.
+  if (is_early && rounding_ == Rounding::untested && level_.sent_since &&
+      anchor_.remaining - unseen_draw() * sent_between(anchor_.at, never) < need) {
     return {anchor_.resets + margin, Reason::reported_limit};
   }
   if (is_shared()) {
     // Until its own next answer, all that the pool has sent may have come out of this allowance.
     const bool reopened = now >= anchor_.resets;
     if (reopened && reset_counted_ < anchor_.resets) {
-      pool_calls_at_reset_ = last_pool_calls_;
+      pool_calls_at_reset_ = std::max(last_pool_calls_, anchor_.pool_calls);
       reset_counted_ = anchor_.resets;
     }
     const double left = reopened ? limit_ - (pool_calls - pool_calls_at_reset_) * amount
                                  : anchor_.remaining - (pool_calls - anchor_.pool_calls) * amount;
     // Keys that go on past its end draw on another, so one call may ask how things stand.
-    const bool may_ask = !level_.sent_since && left < -2 * rivals_ * amount;
-    if (left < need && !may_ask && now < anchor_.resets + period_) {
-      return {std::min(now + period_ / 16, anchor_.resets + margin + (reopened ? period_ : 0)), Reason::reported_limit};
+    const bool may_ask = !level_.sent_since && (left < -2 * rivals_ * amount || now >= anchor_.resets + period_);
+    if (left < need && !may_ask && now < anchor_.resets + 3 * period_) {
+      const Seconds next_reset = anchor_.resets + margin + (reopened ? period_ : 0);
+      return {std::min(now + period_ / 16, next_reset > now + epsilon ? next_reset : never), Reason::reported_limit};
     }
   }
   if (now < anchor_.resets) last_pool_calls_ = pool_calls;
   if (level_.left + epsilon >= need) return {};
+  has_held_back_ = true;
   return {reaches(level_, need), Reason::reported_limit, unit_ != Unit::requests};
 }
 

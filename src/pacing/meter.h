@@ -27,6 +27,8 @@ class Meter {
   Meter(const Reading& first, double rivals, double replicas);
 
   void observe(Seconds now, const Reading& reading, const SendLog& log, std::uint64_t serial, bool refused);
+  // The answer to a call that the log has forgotten can still show how long the window is.
+  void observe_late(const Reading& reading);
   void replay(const SendLog& log);
   void take(Seconds now, const Cost& cost);
   void written_late(Seconds taken, Seconds now, const Cost& cost);
@@ -45,6 +47,7 @@ class Meter {
 
  private:
   static constexpr std::size_t history_entries = 512;
+  static constexpr Seconds margin = 0.03;
 
   enum class Refill : std::uint8_t {
     unknown,     // the worst of both: nothing until the reset, and then only what a bucket would have
@@ -87,6 +90,8 @@ class Meter {
   bool is_alone(const Sighting& seen) const;
   void weigh_rivals(const Sighting& seen, const SendLog& log);
   void fit_rate(const Sighting& seen, const Reading& reading);
+  void count_miss(Seconds now, const Sighting& seen, bool surprised);
+  void bound_rate(const Sighting& seen);
   void remember(Seconds at, double amount);
   void forget(Seconds at, double amount);
   double sent_between(Seconds from, Seconds to) const;
@@ -118,6 +123,8 @@ class Meter {
 
   Sighting anchor_;
   Sighting reference_;  // an earlier sighting, to see whether the reset moves
+  Sighting bounded_at_;
+  double shown_rate_ = 0;
   Level level_;
   Ring<Spend> history_;
   Seconds newest_opened_ = -never;
@@ -130,6 +137,10 @@ class Meter {
   double last_pool_calls_ = 0;
   double pool_calls_at_reset_ = 0;
   Seconds reset_counted_ = -never;
+  int misses_ = 0;
+  Seconds missed_at_ = -never;
+  Seconds shy_until_ = -never;
+  bool has_held_back_ = false;
   Sighting weighed_;
   double deducted_ = 0;
   double sent_ = 0;

@@ -10,6 +10,7 @@ namespace {
 constexpr Seconds least_settling = 0.03;
 constexpr Seconds least_doubling = 0.06;
 constexpr double careful_slowdown = 4;
+constexpr double pauses_between_probes = 25;
 
 }  // namespace
 
@@ -54,9 +55,11 @@ Wait Prober::wait(Seconds now, const Ask& ask, bool careful) {
 }
 
 void Prober::take(Seconds now, const Ask& ask, bool careful, Hold& hold) {
-  const LearnedRate::Mark here{now, sent_ - refused_};
+  const Mark here{now, sent_ - refused_};
   const Seconds usual_gap = mode_ == Mode::rate ? 8 / rate_.rate() : 0;
-  if (!waited_ && now - last_active_ > std::max(1.0, usual_gap)) rate_.resume(here);
+  // Clients that are all waiting for slow answers have not gone quiet.
+  const bool is_rest = in_flight_ == 0 || mode_ != Mode::ramp;
+  if (is_rest && !waited_ && now - last_active_ > std::max(1.0, usual_gap)) rate_.resume(here);
   waited_ = false;
   last_active_ = now;
   sample_concurrency(now);
@@ -81,7 +84,7 @@ void Prober::sample_concurrency(Seconds now) {
 }
 
 void Prober::on_refusal(Seconds now, const Hold& hold, bool explained, Seconds imposed_pause) {
-  const LearnedRate::Mark here{hold.stamp, static_cast<double>(hold.mark) + 1};
+  const Mark here{hold.stamp, static_cast<double>(hold.mark) + 1};
   ++refused_;
   lag_ = lag_ == 0 ? now - hold.stamp : 0.8 * lag_ + 0.2 * (now - hold.stamp);
   if (explained || (!burst_.open && hold.stamp < cut_at_)) return;
@@ -113,7 +116,10 @@ bool Prober::blame_slots(double held) {
   }
   const bool same_ceiling = std::abs(held - last_held_) <= std::floor((held + 38) / 50) && proven_[0] <= held;
   const bool lasting = std::max(proven_[0], proven_[1]) >= 0.75 * held;
-  if (successes_since_cut_ > 0) surprises_ = same_ceiling && lasting ? surprises_ + (held == last_held_ ? 1 : 0.5) : 0;
+  // Where a refusal imposes a pause, more evidence is dear, and a ceiling that outlasts its calls will do.
+  const bool is_dear = burst_.imposed_pause > 0 && successes_since_cut_ >= 2 * held;
+  const double weight = is_dear ? 2 : held == last_held_ ? 1 : 0.5;
+  if (successes_since_cut_ > 0) surprises_ = same_ceiling && (lasting || is_dear) ? surprises_ + weight : 0;
   return surprises_ >= (held >= 4 ? 2 : 4) + 2 * reversals_;
 }
 
@@ -142,7 +148,9 @@ void Prober::conclude(Seconds now) {
     } else {
       controller_->on_pushback(held);
     }
-    timed_probe_at_ = now + timed_probe_gap_;
+    // A refused probe that imposes a pause idles every slot.
+    level_until_ = now + pauses_between_probes * std::min(1.0, burst_.imposed_pause);
+    timed_probe_at_ = std::max(level_until_, now + timed_probe_gap_);
     ramp_.restart(now, controller_->window());
     // If it was the rate after all, refilling the window at once would draw a windowful of refusals.
     spaced_calls_ = before == Mode::slots && surprises_ < 1 ? 0 : controller_->window();
@@ -185,7 +193,7 @@ void Prober::on_finish(Seconds now, bool served) {
     ++successes_since_cut_;
     if (mode_ == Mode::slots && !burst_.open) {
       timed_probe_at_ = never;
-      controller_->on_success(in_flight_ >= controller_->window() - 1);
+      controller_->on_success(now >= level_until_ && in_flight_ >= controller_->window() - 1);
     }
   }
   --in_flight_;

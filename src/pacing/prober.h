@@ -37,7 +37,7 @@ class Prober {
   // to come back.
   struct Burst {
     bool open = false;
-    LearnedRate::Mark last;
+    Mark last;
     double held = 0;
     Seconds imposed_pause = 0;
   };
@@ -67,6 +67,7 @@ class Prober {
   Burst burst_;
   Seconds cut_at_ = -never;
   Seconds paused_until_ = -never;
+  Seconds level_until_ = -never;
   double successes_since_cut_ = 0;
   double last_held_ = 0;
   double reversals_ = 0;  // each false blame of the slots calls for more evidence next time

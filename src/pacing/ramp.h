@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "pacing/gate.h"
 
@@ -16,13 +17,16 @@ class Ramp {
     grew_at_ = now;
   }
 
-  Seconds opens_at(double in_flight, Seconds doubling) const {
-    return in_flight < window_ ? -never : grew_at_ + doubling * std::log2(1 + 1 / window_);
+  Seconds opens_at(double in_flight, Seconds doubling) {
+    if (in_flight < window_) return -never;
+    binds_ = true;
+    return grew_at_ + doubling * std::log2(1 + 1 / window_);
   }
 
   void take(Seconds now, double in_flight, Seconds doubling) {
     if (in_flight < window_) {
-      if (in_flight + 1 >= window_) grew_at_ = std::max(grew_at_, now - doubling / 4);
+      // The time to the next step runs on while calls wait, though quick answers keep freeing places.
+      if (in_flight + 1 >= window_ && !std::exchange(binds_, false)) grew_at_ = std::max(grew_at_, now - doubling / 4);
       return;
     }
     // Timers are late; a little of the lateness is made up.
@@ -36,6 +40,7 @@ class Ramp {
  private:
   double window_ = 1;
   Seconds grew_at_ = -never;
+  bool binds_ = false;
 };
 
 }  // namespace penstock::pacing

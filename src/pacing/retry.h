@@ -24,6 +24,11 @@ inline Seconds backoff_after_refusal(int refusals, double jitter) {
   return refusals < 2 ? 0 : std::min(60.0, std::ldexp(0.25, std::min(refusals, 16) - 2)) * (1 + jitter / 2);
 }
 
+// The scheduler waits out a pause that the provider names. A call that is refused even so steps aside a little later.
+inline Seconds backoff_after_stated_pause(int refusals, double jitter) {
+  return refusals < 4 ? 0 : backoff_after_refusal(refusals, jitter);
+}
+
 // Keeps retries of failed calls to a fraction of the calls that succeed, so that they cannot multiply an outage.
 class RetryBudget {
  public:

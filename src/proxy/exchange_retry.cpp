@@ -64,9 +64,10 @@ std::optional<Seconds> Exchange::pause_before_retry(const providers::Judgement& 
   if (judgement.verdict == Verdict::throttled) {
     // The scheduler waits out a stated pause, unless it concerns this call alone.
     const bool is_own = judgement.blame == pacing::Blame::request;
-    const Seconds pause = judgement.wait > 0.0 && !judgement.wait_is_reset
-                              ? (is_own ? *judgement.wait : 0)
-                              : pacing::backoff_after_refusal(call_.refusals + (is_own ? 1 : 0), worker_.jitter());
+    const Seconds pause =
+        judgement.wait > 0.0 && !judgement.wait_is_reset
+            ? (is_own ? *judgement.wait : pacing::backoff_after_stated_pause(call_.refusals, worker_.jitter()))
+            : pacing::backoff_after_refusal(call_.refusals + (is_own ? 1 : 0), worker_.jitter());
     // A provider that asks for no wait, or has not said, is tried a few times quickly before the long pauses begin.
     const Seconds wanted = judgement.wait == 0.0 ? pause / 16 : pause;
     return wanted <= request_.max_wait - call_.waited ? std::optional(wanted) : std::nullopt;

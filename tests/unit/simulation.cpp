@@ -83,7 +83,7 @@ Seconds best_time(Scenario scenario) {
   Seconds end = 0;
   std::size_t next_key = 0;
   for (const Job& job : scenario.jobs) {
-    now = std::max(now, free_at.top());
+    now = std::max({now, free_at.top(), job.due});
     free_at.pop();
     for (Seconds soonest = pacing::never; soonest > 0; now += soonest) {
       soonest = pacing::never;
@@ -125,8 +125,10 @@ class Batch {
         for (Call* call : std::exchange(scheduler_.decided, {})) proceed(static_cast<Client&>(*call));
       }
     }
-    const auto count = static_cast<double>(scenario_.jobs.size());
-    return {best / now_, refused_ / count, scenario_.jobs.size() - served_};
+    // Only the calls that are due last are scored. Those before them are the proxy's past.
+    const Seconds start = scenario_.jobs.back().due;
+    const auto count = static_cast<double>(std::ranges::count(scenario_.jobs, start, &Job::due));
+    return {(best - start) / (now_ - start), refused_ / count, scenario_.jobs.size() - served_};
   }
 
  private:
@@ -141,6 +143,7 @@ class Batch {
     if (started_ == scenario_.jobs.size()) return;
     client.job = &scenario_.jobs[started_++];
     client.refusals = 0;
+    if (client.job->due > now_) return at(client.job->due, [this, &client] { submit(client); });
     submit(client);
   }
 
@@ -166,7 +169,8 @@ class Batch {
     } else if (const Seconds wait = admit(scenario_, key, now_, *client.job); wait > 0) {
       feedback.verdict = Verdict::throttled;
       if (scenario_.signals != Signals::none)
-        feedback.wait = scenario_.signals == Signals::duration ? wait : std::ceil(wait);
+        feedback.wait =
+            scenario_.signals == Signals::exact_wait || scenario_.signals == Signals::duration ? wait : std::ceil(wait);
     }
     const Seconds takes = (feedback.verdict == Verdict::ok ? client.job->latency : 0) + 3e-4;
     if (scenario_.signals >= Signals::duration && key < scenario_.keys.size()) describe(key, takes, feedback);
@@ -192,11 +196,12 @@ class Batch {
     scheduler_.answered(now_, client, feedback);
     scheduler_.finish(now_, client);
     if (tracer_) tracer_(now_, refused, scheduler_);
-    refused_ += refused ? 1 : 0;
+    refused_ += refused && client.job->due == scenario_.jobs.back().due ? 1 : 0;
     served_ += refused ? 0 : 1;
     const pacing::RetrySettings retry;
     if (!refused || ++client.refusals >= retry.refusals) return next_job(client);
-    const Seconds pause = feedback.wait ? 0 : pacing::backoff_after_refusal(client.refusals, 0.5);
+    const Seconds pause =
+        (feedback.wait ? pacing::backoff_after_stated_pause : pacing::backoff_after_refusal)(client.refusals, 0.5);
     at(now_ + pause, [this, &client] { submit(client); });
   }
 

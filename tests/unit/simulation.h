@@ -19,6 +19,7 @@ struct Job {
   Seconds latency = 0;
   Seconds delay = 0;  // before the provider counts it
   double tokens = 0;
+  Seconds due = 0;  // its client makes it no sooner
 };
 
 // One way for a provider to enforce a limit.
@@ -46,7 +47,7 @@ struct Enforcer {
   std::deque<Seconds> ends;
 };
 
-enum class Signals { none, retry_after, duration, epoch, whole_seconds };
+enum class Signals { none, retry_after, exact_wait, duration, epoch, whole_seconds };
 
 struct Scenario {
   std::vector<Enforcer> enforcers;
