@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -129,6 +130,23 @@ def test_state_defaults_to_a_private_file_under_xdg_state_home(start, tmp_path):
     files = [tmp_path / "xdg/penstock", *(tmp_path / "xdg/penstock").iterdir()]
     assert "state.db" in [each.name for each in files]
     assert [each for each in files if each.stat().st_mode & 0o077] == []
+
+
+def test_file_of_format_1_opens_whole(start):
+    keys = [KEYS[0], {"name": "named", "value": KEYS[1]}, {"account": "team", "value": KEYS[2]}, "sk-fourth"]
+    limits = [*monthly(100), {"requests": 50, "per": "1h"}, {"requests": 30, "per": "1d", "burst": 30, "by": "model"}]
+    proxy, origin = start(provider="openai", keys=keys, limits=limits)
+    proxy.stop()
+    (proxy.folder / "state.db").unlink()
+    with contextlib.closing(sqlite3.connect(proxy.folder / "state.db")) as database:
+        database.executescript(Path(__file__).with_name("state_format_1.sql").read_text().format(now=time.time()))
+    proxy.start()
+    assert proxy.key_states() == ["invalid", "active", "active", "disabled"]
+    left = [sorted(limit["remaining"] for limit in key["limits"]) for key in proxy.status()["keys"]]
+    assert left == [[29, 49, 99], [28, 29, 47, 97], [28, 48, 98], [50, 100]]
+    for _ in range(4):
+        proxy.call("/api/v1/files/file-1")
+    assert origin.keys == [KEYS[1]] * 4
 
 
 def test_second_process_is_turned_away(start):
