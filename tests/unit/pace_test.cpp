@@ -161,6 +161,7 @@ std::vector<Case> cases() {
       simple("silent_rate_quick_calls", 0.95, 0.035, bucket, 20, 40, 0.5, 40, 0.005, none),
       simple("silent_rate_slow_calls", 0.93, 0.035, bucket, 10, 20, 1, 120, 20, none, 1, clients(1000)),
       simple("silent_five_a_minute", 0.95, 0.06, bucket, 5, 5, 60, 80, 30, none),
+      simple("silent_tiny_bucket", 0.88, 0.04, bucket, 3, 3, 0.06, 330, 0.15, none),
       simple("silent_fast", 0.93, 0.035, bucket, 2500, 2500, 0.5, 30, 0.1, none, 1, clients(1000)),
       simple("silent_slots", 0.94, 0.02, slots, 8, 24, 0, 75, 0.25, none),
       simple("silent_slots_three_keys", 0.92, 0.04, slots, 3, 8, 0, 75, 0.25, none, 3),
@@ -180,7 +181,6 @@ std::vector<Case> cases() {
 
       // These miss the goals in docs/pacing.md. Their figures here only keep them from getting worse.
       simple("silent_rate_distant", 0.92, 0.09, bucket, 20, 40, 0.5, 40, 0.15, none, 1, move_far_away),
-      simple("silent_tiny_bucket", 0.85, 0.04, bucket, 3, 3, 0.06, 330, 0.15, none),
       simple("waits_tiny_bucket", 0.77, 0.035, bucket, 5, 5, 0.1, 300, 0.15, retry_after),
       simple("waits_fixed", 0.86, 0.04, fixed, 40, 70, 2, 10, 0.15, retry_after),
   };
