@@ -10,8 +10,9 @@ Meter::Meter(const Reading& first, double rivals, double replicas)
 
 bool Meter::may_reopen_early() const {
   constexpr Seconds worth_a_refusal = 30;
-  return refill_ == Refill::sliding && (rounding_ == Rounding::untested || rounding_ == Rounding::costly) &&
-         !is_shared() && period_ > 1.005 && period_ < worth_a_refusal;
+  return (refill_ == Refill::sliding || refill_ == Refill::unknown) &&
+         (rounding_ == Rounding::untested || rounding_ == Rounding::costly) && !is_shared() && period_ > 1.005 &&
+         period_ < worth_a_refusal;
 }
 
 Seconds Meter::span() const { return may_reopen_early() ? std::ceil(period_ - 0.005) - 1 : period_; }
@@ -59,6 +60,8 @@ double Meter::sent_between(Seconds from, Seconds to) const {
 
 Meter::Level Meter::level_at(const Sighting& seen) const {
   Level level{seen.remaining, seen.at, seen.resets + margin, 0, limit_ - seen.remaining, never, history_.end()};
+  if (refill_ == Refill::unknown && may_reopen_early())
+    level.reopens = std::clamp(seen.at + span() + margin, level.reopens - grain_, level.reopens);
   if (refill_ != Refill::sliding) return level;
   const Seconds expired_by = is_alone(seen) ? counted_from(seen) : seen.at - span() + overtaking;
   while (level.expired > history_.first() && history_[level.expired - 1].at > expired_by) {

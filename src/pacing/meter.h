@@ -120,6 +120,8 @@ class Meter {
   double rate_ = 0;
   bool counts_from_answer_ = false;
   Rounding rounding_ = Rounding::absent;
+  int failed_tests_ = 0;
+  Seconds retest_at_ = never;
 
   Sighting anchor_;
   Sighting reference_;  // an earlier sighting, to see whether the reset moves

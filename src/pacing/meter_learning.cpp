@@ -159,10 +159,14 @@ void Meter::classify_window(const Sighting& seen, const Reading& reading, bool r
 // when the first would have room, tells them apart.
 void Meter::test_rounding(const Sighting& seen, bool refused) {
   if (rounding_ == Rounding::absent && grain_ >= 1) rounding_ = Rounding::untested;
+  // The test may have failed by chance, so it is made again, ever more rarely.
+  if (rounding_ == Rounding::harmless && seen.at >= retest_at_) rounding_ = Rounding::untested;
   if (!may_reopen_early()) return;
-  if (refused) {
-    rounding_ = Rounding::harmless;
-  } else if (anchor_.remaining < 1 && seen.at + margin < anchor_.resets && seen.resets > anchor_.resets + margin) {
+  const bool was_early = seen.at + margin < anchor_.resets && seen.at > anchor_.resets - grain_;
+  if (refused && was_early) {
+    rounding_ = rounding_ == Rounding::costly ? Rounding::untested : Rounding::harmless;
+    if (rounding_ == Rounding::harmless) retest_at_ = seen.at + period_ * 2 * std::pow(4, std::min(++failed_tests_, 8));
+  } else if (!refused && was_early && anchor_.remaining < 1 && seen.resets > anchor_.resets + margin) {
     rounding_ = Rounding::costly;
   }
 }

@@ -149,6 +149,8 @@ std::vector<Case> cases() {
       simple("headers_sliding_duration", 0.93, 0.01, sliding, 40, 70, 2, 8, 0.2, duration, 2),
       simple("headers_sliding_epoch", 0.93, 0.01, sliding, 40, 70, 5, 8, 0.2, epoch, 2),
       simple("headers_short_sliding_epoch", 0.88, 0.01, sliding, 40, 70, 2, 8, 0.2, epoch, 2),
+      simple("headers_second_sliding_epoch", 0.88, 0.02, sliding, 8, 40, 1, 30, 0.2, epoch),
+      simple("headers_second_bucket_epoch", 0.9, 0.01, bucket, 8, 40, 1, 30, 0.02, epoch, 3),
       simple("headers_sliding_seconds", 0.93, 0.01, sliding, 40, 70, 2, 8, 0.2, whole_seconds, 2),
       simple("headers_five_a_minute", 0.97, 0.02, bucket, 5, 5, 60, 40, 30, duration),
       simple("headers_minute_slow_calls", 0.97, 0.005, bucket, 100, 500, 60, 10, 20, duration, 3, clients(2000)),
