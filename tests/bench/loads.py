@@ -141,13 +141,16 @@ def transfer(proxy: Proxy, folder: Path, tls: bool, upload: bool, megabytes: int
         space = bytearray(1 << 20)
         left = size * large - len(sock.recv(65536).partition(b"\r\n\r\n")[2])
         while left > 0:
-            left -= sock.recv_into(space)
+            if not (count := sock.recv_into(space)):
+                raise ConnectionError(f"closed with {left} bytes to come")
+            left -= count
 
     def provide() -> None:
-        sock = accept()
-        receive(sock, upload)
-        send(sock, b"HTTP/1.1 200 OK\r\nContent-Type: application/octet-stream\r\nConnection: close\r\n"
-                   b"Content-Length: %d\r\n\r\n" % (size * (not upload)), not upload)
+        # Until it is closed, HAProxy 2.6 may hold back the end of a TLS answer.
+        with accept() as sock:
+            receive(sock, upload)
+            send(sock, b"HTTP/1.1 200 OK\r\nContent-Type: application/octet-stream\r\nConnection: close\r\n"
+                       b"Content-Length: %d\r\n\r\n" % (size * (not upload)), not upload)
 
     with scripted(folder, tls) as (origin, accept), proxy(origin) as server, server.cpu() as cpu:
         for _ in range(times):
