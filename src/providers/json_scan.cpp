@@ -4,6 +4,7 @@
 #include <array>
 #include <boost/json/basic_parser_impl.hpp>
 #include <boost/json/serialize.hpp>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -57,6 +58,26 @@ class JsonScan::Reader {
     text_.clear();
     values.clear();
     prose = 0;
+    in_string_ = spaced_ = false;
+  }
+
+  // Inside a string that is only counted, counts the rest of it and returns how much of `text` that was. The parser
+  // would decode it a byte at a time. `text` must neither begin nor end inside an escape.
+  std::size_t pass_over(std::string_view text) {
+    if (!in_string_ || wanted()) return 0;
+    std::size_t at = 0;
+    std::size_t end = std::min(text.find('"'), text.size());
+    while (at < end) {
+      const std::size_t escape = std::min(text.substr(0, end).find('\\', at), end);
+      prose += escape - at;
+      if (escape == end) break;
+      const bool is_code = text.substr(escape + 1).starts_with('u');
+      prose += is_code ? size_in_utf8(text.substr(escape + 2, 2)) : 1;
+      at = escape + (is_code ? 6 : 2);
+      if (at > end) end = std::min(text.find('"', at), text.size());
+    }
+    spaced_ = true;
+    return end;
   }
 
   bool on_object_begin(Error& /*error*/) {
@@ -82,6 +103,7 @@ class JsonScan::Reader {
     // Prose has spaces early on; base64 has none.
     constexpr std::size_t sample = 512;
     if (size - part.size() < sample) spaced_ = spaced_ || part.substr(0, sample).find(' ') != Text::npos;
+    in_string_ = true;
     return !wanted() || keep(part);
   }
   bool on_string(Text part, std::size_t size, Error& error) {
@@ -90,7 +112,7 @@ class JsonScan::Reader {
     const bool is_file =
         size > encoded_file && !spaced_ && (part.empty() || static_cast<unsigned char>(part.back()) < 0x80);
     prose += is_file ? encoded_file : size;
-    spaced_ = false;
+    in_string_ = spaced_ = false;
     return wanted() ? found(std::exchange(text_, {}), {}) : true;
   }
 
@@ -121,6 +143,11 @@ class JsonScan::Reader {
     int anywhere_tag;
   };
 
+  // From the first two digits of a `\u` escape. A surrogate is half of four bytes.
+  static std::size_t size_in_utf8(std::string_view digits) {
+    return digits < "08" || (http::istarts_with(digits, "d") && digits.substr(1) >= "8") ? 2 : 3;
+  }
+
   bool wanted() const { return place_.node != JsonQuery::nowhere || place_.anywhere_tag != JsonQuery::nowhere; }
 
   bool keep(Text part) {
@@ -142,6 +169,7 @@ class JsonScan::Reader {
   Place place_{};
   std::vector<Place> outer_;
   std::string text_;
+  bool in_string_ = false;
   bool spaced_ = false;
 };
 
@@ -167,7 +195,23 @@ void JsonScan::start(const JsonQuery& query) {
 }
 
 void JsonScan::feed(std::string_view bytes) {
-  if (!finished()) engine_->parser.write_some(true, bytes.data(), bytes.size(), engine_->error);
+  constexpr std::size_t least_stride = 64;
+  constexpr std::size_t most_stride = 4096;
+  constexpr std::size_t worth_a_stop = 256;
+  if (bytes.empty()) return;
+  auto& [parser, error] = *engine_;
+  // No escape holds a space, so the parser is stopped after one to see whether it is in a prompt.
+  const auto* last_space = static_cast<const char*>(::memrchr(bytes.data(), ' ', bytes.size()));
+  std::string_view words = bytes.substr(0, last_space == nullptr ? 0 : last_space + 1 - bytes.data());
+  bytes.remove_prefix(words.size());
+  for (std::size_t stride = least_stride; !words.empty() && !finished();) {
+    const std::size_t parsed = std::min(words.find(' ', stride), words.size() - 1) + 1;
+    parser.write_some(true, words.data(), parsed, error);
+    const std::size_t passed = parser.handler().pass_over(words.substr(parsed));
+    words.remove_prefix(parsed + passed);
+    stride = passed >= worth_a_stop ? least_stride : std::min(2 * stride, most_stride);
+  }
+  if (!finished()) parser.write_some(true, bytes.data(), bytes.size(), error);
 }
 
 const std::vector<JsonScan::Value>& JsonScan::values() const { return engine_->parser.handler().values; }

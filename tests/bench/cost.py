@@ -39,13 +39,15 @@ def features(plain: Origin, secure: Origin) -> dict[str, Callable[[], Figures]]:
     openai = Penstock({"provider": "openai"})
     tokens = Penstock({"provider": "openai", "limits": [{"tokens": 10**12, "per": "1s"}]})
 
-    def requests(proxy: Penstock, size: int = 1024, connections: int = 64) -> Callable[[], Figures]:
+    def requests(proxy: Proxy, size: int = 1024, connections: int = 64) -> Callable[[], Figures]:
         return partial(loads.requests, proxy, plain, size, connections)
 
     return {
         "The usual settings": requests(Penstock()),
         "openai preset, 1 KB": requests(openai),
         "openai preset, 100 KB": requests(openai, 100 << 10),
+        "nginx, 100 KB": requests(nginx, 100 << 10),
+        "HAProxy, 100 KB": requests(haproxy, 100 << 10),
         "openai preset, 1 MB": requests(openai, 1 << 20, 4),
         "openai preset, 10 MB": requests(openai, 10 << 20, 4),
         "Token settlement, 1 KB": requests(tokens),
@@ -118,7 +120,8 @@ def main() -> None:
             print("\n| Feature | Cost |\n| --- | --- |")
             runs = {name: run for name, run in features(plain, secure).items() if args.only in name}
             for feature, figures in medians(runs, min(args.rounds, 3)).items():
-                print(f"| {feature} | {', '.join(f'{value:.4g} {unit}' for unit, value in figures.items())} |")
+                costs = (f"{float(f'{value:.3g}'):,g} {unit}" for unit, value in figures.items())
+                print(f"| {feature} | {', '.join(costs)} |")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ void run(std::string_view input) {
   request.start(dialect, head, true);
   redactor.start(secrets);
   std::string passed;
-  for (std::size_t at = 0, step = 1 + choice / 4; at < body.size(); at += step) {
+  for (std::size_t at = 0, step = 1 + choice * choice / 32; at < body.size(); at += step) {
     reader.feed(body.substr(at, step));
     request.feed(body.substr(at, step));
     passed += redactor.pass(body.substr(at, step));

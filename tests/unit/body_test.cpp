@@ -1,4 +1,6 @@
 // What is read from bodies as they pass: cost, usage and secrets. Each is tried at every split.
+#include <random>
+
 #include "fixtures.h"
 #include "http/frames.h"
 #include "providers/body_reader.h"
@@ -39,6 +41,53 @@ TEST(Describe, AFieldThatRepeatsWithoutEndIsNotCollectedWithoutEnd) {
   scan.feed(R"({"model":[)");
   for (int count = 0; count < 10000; ++count) scan.feed("1,");
   EXPECT_LT(scan.values().size(), 2 * providers::JsonScan::most_values);
+}
+
+TEST(JsonScan, FindsAndCountsTheSameHoweverProseIsCut) {
+  // As written, and its size once decoded.
+  const std::vector<std::pair<std::string, std::size_t>> atoms{{" ", 1},
+                                                               {"word ", 5},
+                                                               {R"(\n)", 1},
+                                                               {R"(\\)", 1},
+                                                               {R"(\")", 1},
+                                                               {"u", 1},
+                                                               {R"(\u0434)", 2},
+                                                               {R"(\u4e2d)", 3},
+                                                               {R"(\ud83d\ude00)", 4},
+                                                               {"\xc3\xa9", 2},
+                                                               {R"(\",\"id\": \"no\"})", 13}};
+  providers::JsonQuery query;
+  query.add("**.id", 1);
+  providers::JsonScan scan;
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    const auto words = [&](std::size_t& decoded) {
+      std::string text;
+      for (std::size_t left = random() % (1U << random() % 10); left > 0; --left) {
+        const auto& [written, size] = atoms[random() % atoms.size()];
+        text += written;
+        decoded += size;
+      }
+      return '"' + text + '"';
+    };
+    std::size_t prose = 0;
+    std::size_t in_names = 0;
+    std::vector<std::size_t> id_sizes(8);
+    std::string body = "[";
+    for (std::size_t& size : id_sizes) {
+      body += "{" + words(in_names) + ": [" + words(prose) + "], \"id\": " + words(size) + "}, ";
+      prose += size;
+    }
+    body += "0]";
+
+    scan.start(query);
+    const std::size_t step = 1 + random() % (1U << random() % 16);
+    for (std::size_t at = 0; at < body.size(); at += step) scan.feed(std::string_view(body).substr(at, step));
+    std::vector<std::size_t> found;
+    for (const auto& value : scan.values()) found.push_back(value.text.size());
+    ASSERT_EQ(found, id_sizes) << "seed " << seed;
+    ASSERT_EQ(scan.prose(), prose) << "seed " << seed;
+  }
 }
 
 TEST(Describe, TheModelIsTheRequestsOwn) {
