@@ -2,10 +2,13 @@
 
 import contextlib
 import socket
+import struct
 import threading
 import time
 
 from wire import Cut, Wire, reply
+
+SO_TIMESTAMPNS = 35
 
 
 class Origin:
@@ -14,14 +17,16 @@ class Origin:
     The handler returns the bytes of its answer, yields them in parts, or returns None to close the connection.
     It may use `request.wire` itself; with `eager`, it is called before the body has been read.
     `raw(socket)` takes whole connections instead.
+    With `stamps`, `request.at` is when the kernel received the request, however late the thread woke.
     """
 
-    def __init__(self, handler=None, tls=None, host="127.0.0.1", eager=False, port=0, raw=None):
+    def __init__(self, handler=None, tls=None, host="127.0.0.1", eager=False, port=0, raw=None, stamps=False):
         self.handler = handler or (lambda request: reply())
-        self.tls, self.eager, self.raw = tls, eager, raw
+        self.tls, self.eager, self.raw, self.stamps = tls, eager, raw, stamps
         self.requests, self.wires = [], []
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self.listener = socket.create_server((host, port), family=family, backlog=4096)
+        self.listener.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, stamps)
         self.port = self.listener.getsockname()[1]
         name = "localhost" if tls else f"[{host}]" if ":" in host else host
         self.url = f"{'https' if tls else 'http'}://{name}:{self.port}"
@@ -52,8 +57,9 @@ class Origin:
                     pass
 
     def _answer(self, wire):
+        stamp = self.stamps and wire.sock.recvmsg(1, 64, socket.MSG_PEEK)[1]
         request = wire.head()
-        request.wire, request.at = wire, time.monotonic()
+        request.wire, request.at = wire, seconds_in(stamp) if self.stamps else time.monotonic()
         if not self.eager:
             wire.finish(request)
         self.requests.append(request)
@@ -63,6 +69,12 @@ class Origin:
                 return False
             wire.send(part)
         return True
+
+
+def seconds_in(stamp):
+    [(_, _, timespec)] = stamp
+    seconds, nanoseconds = struct.unpack("ll", timespec)
+    return seconds + nanoseconds / 1e9
 
 
 def splice(near, far, before_answer=lambda: None):

@@ -22,7 +22,7 @@ def redis(cleanup, tmp_path):
 @pytest.fixture
 def fleet(serve, launch):
     def fleet(state, handler=None, count=3, **settings):
-        origin = serve(handler)
+        origin = serve(handler, stamps=True)
         upstream = {"url": origin.url, "keys": KEYS[:1], **settings}
         return [launch({"state": state, "threads": 2, "upstreams": {"api": upstream}}) for _ in range(count)], origin
 
@@ -150,18 +150,28 @@ def test_store_never_holds_a_key(redis, fleet):
 
 
 class Load:
-    """Calls split 80/10/10, against a provider that enforces the limits."""
+    """Calls split 80/10/10, against a provider that notes when each arrives."""
 
     LIMITS = [{"requests": 60, "per": "1s", "burst": 30}, {"requests": 130, "per": "2s"}]
 
     def __init__(self):
-        self.bucket, self.times, self.over = Bucket(60, 30), [], 0
-        self.done = threading.Event()
+        self.times, self.done = [], threading.Event()
 
     def __call__(self, request):
         self.times.append(request.at)
-        self.over += not self.bucket.take() or (len(self.times) > 130 and request.at < self.times[-131] + 2)
         return reply()
+
+    def excess(self):
+        """Each call that went over a limit: which, and how long after the first call."""
+        times, level, over = sorted(self.times), 30, []
+        for index, at in enumerate(times):
+            level = min(30, level + (at - times[max(0, index - 1)]) * 60)
+            if level < 1:
+                over.append(("bucket", at - times[0]))
+            if index >= 130 and at < times[index - 130] + 2:
+                over.append(("window", at - times[0]))
+            level -= level >= 1
+        return over
 
     @contextlib.contextmanager
     def on(self, proxies):
@@ -180,7 +190,7 @@ class Load:
             self.done.set()
             for thread in threads:
                 thread.join()
-        assert self.over == 0
+        assert self.excess() == []
 
     def await_calls(self, count):
         goal = len(self.times) + count
