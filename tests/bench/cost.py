@@ -16,22 +16,32 @@ import loads
 from loads import Figures, Proxy
 from servers import LOAD_CORE, PROXY_CORE, Origin, Penstock, haproxy, make_certificate, nginx, provider
 
+Round = Callable[[], dict[str, Figures]]
 PROXIES: dict[str, Proxy] = {"Penstock": Penstock(), "nginx": nginx, "HAProxy": haproxy}
 
 
-def beside_peers(plain: Origin, secure: Origin) -> dict[str, tuple[Callable[[Proxy], Figures], Figures]]:
+def in_turn(runs: dict[str, Callable[[], Figures]]) -> Round:
+    """The runs take turns, so that a slow spell of the machine falls on all alike."""
+    return lambda: {name: run() for name, run in runs.items()}
+
+
+def beside_peers(plain: Origin, secure: Origin) -> dict[str, tuple[Round, Figures]]:
     """Each kind of work, with its targets as shares of the better peer's figure."""
     folder = plain.folder
+
+    def each(load: Callable[..., Figures], **options: object) -> Round:
+        return in_turn({who: partial(load, proxy, **options) for who, proxy in PROXIES.items()})
+
     return {
-        "1 KB POST, plain upstream": (partial(loads.requests, origin=plain), {"user µs": 0.6, "total µs": 0.9}),
-        "1 KB POST, TLS upstream": (partial(loads.requests, origin=secure), {"user µs": 0.75, "total µs": 0.9}),
-        "3,000 open streams": (partial(loads.streams, folder=folder, count=3000, rounds=1), {"KB a stream": 0.5}),
-        "Events on 1,000 streams": (partial(loads.streams, folder=folder, count=1000, rounds=100), {"µs an event": 1}),
+        "1 KB POST, plain upstream": (each(loads.requests, origin=plain), {"user µs": 0.6, "total µs": 0.9}),
+        "1 KB POST, TLS upstream": (each(loads.requests, origin=secure), {"user µs": 0.75, "total µs": 0.9}),
+        "3,000 open streams": (each(loads.streams, folder=folder, count=3000, rounds=1), {"KB a stream": 0.5}),
+        "Events on 1,000 streams": (each(loads.streams, folder=folder, count=1000, rounds=100), {"µs an event": 1}),
         **{f"100 MB {'upload' if upload else 'download'}, {'TLS' if tls else 'plain'}":
-           (partial(loads.transfer, folder=folder, tls=tls, upload=upload), {"ms": 1, "peak MB": 0})
+           (each(loads.transfer, folder=folder, tls=tls, upload=upload), {"ms": 1, "peak MB": 0})
            for upload in (False, True) for tls in (False, True)},
-        "A new connection each": (partial(loads.requests, origin=plain, close=True), {"total µs": 1}),
-        "Added latency at 1,000/s": (partial(loads.latency, origin=plain), {"p50 µs": 1, "p99 µs": 1}),
+        "A new connection each": (each(loads.requests, origin=plain, close=True), {"total µs": 1}),
+        "Added latency at 1,000/s": (partial(loads.latency, PROXIES, plain), {"p50 µs": 1, "p99 µs": 1}),
     }
 
 
@@ -67,9 +77,12 @@ def features(plain: Origin, secure: Origin) -> dict[str, Callable[[], Figures]]:
     }
 
 
-def medians(runs: dict[str, Callable[[], Figures]], rounds: int) -> dict[str, Figures]:
-    """The runs take turns, so that a slow spell of the machine falls on all alike."""
-    results = [{name: run() for name, run in runs.items()} for _ in range(rounds)]
+def shown(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+def medians(play: Round, rounds: int) -> dict[str, Figures]:
+    results = [play() for _ in range(rounds)]
     return {name: {unit: statistics.median(each[name][unit] for each in results) for unit in figures}
             for name, figures in results[0].items()}
 
@@ -103,25 +116,23 @@ def main() -> None:
         with provider(folder, False) as plain, provider(folder, True) as secure:
             ratios = {}
             print(f"| Work | Figure | {' | '.join(PROXIES)} | Ratio | Target |\n{'| --- ' * 7}|")
-            for work, (load, targets) in beside_peers(plain, secure).items():
+            for work, (play, targets) in beside_peers(plain, secure).items():
                 if args.only not in work:
                     continue
-                results = medians({who: partial(load, proxy) for who, proxy in PROXIES.items()}, args.rounds)
+                results = medians(play, args.rounds)
                 for unit, target in targets.items():
                     own, *peers = (results[who][unit] for who in PROXIES)
                     ratio = own / min(peers)
                     verdict = f"{ratio:.2f} | {target}{'' if ratio <= target else ', missed'}" if target else " | "
-                    print(f"| {work} | {unit} | {' | '.join(f'{each:.3g}' for each in (own, *peers))} | {verdict} |",
-                          flush=True)
+                    print(f"| {work} | {unit} | {' | '.join(map(shown, (own, *peers)))} | {verdict} |", flush=True)
                     if target:
                         ratios[f"{work}: {unit}"] = ratio, target
             if args.chart:
                 draw(ratios, args.chart)
             print("\n| Feature | Cost |\n| --- | --- |")
             runs = {name: run for name, run in features(plain, secure).items() if args.only in name}
-            for feature, figures in medians(runs, min(args.rounds, 3)).items():
-                costs = (f"{float(f'{value:.3g}'):,g} {unit}" for unit, value in figures.items())
-                print(f"| {feature} | {', '.join(costs)} |")
+            for feature, figures in medians(in_turn(runs), min(args.rounds, 3)).items():
+                print(f"| {feature} | {', '.join(f'{shown(value)} {unit}' for unit, value in figures.items())} |")
 
 
 if __name__ == "__main__":

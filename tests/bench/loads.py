@@ -74,20 +74,23 @@ def requests(proxy: Proxy, origin: Origin, size: int = 1024, connections: int = 
         return {"user µs": cpu.user / count * 1e6, "total µs": cpu.total / count * 1e6}
 
 
-def latency(proxy: Proxy, origin: Origin) -> Figures:
-    """At 1,000 calls a second. Direct and proxied calls alternate, so that both meet the same noise."""
-    with proxy(origin) as server, connect(server.port) as proxied, connect(origin.port) as direct:
-        times: dict[socket.socket, list[float]] = {proxied: [], direct: []}
+def latency(proxies: dict[str, Proxy], origin: Origin) -> dict[str, Figures]:
+    """At 1,000 calls a second, between direct calls. The machine's slow spells are short, so turns last 0.1 s."""
+    with contextlib.ExitStack() as stack:
+        ports = [stack.enter_context(proxy(origin)).port for proxy in proxies.values()]
+        direct, *proxied = (stack.enter_context(connect(port)) for port in [origin.port, *ports])
+        times: dict[socket.socket, list[float]] = {sock: [] for sock in [direct, *proxied]}
         start = time.perf_counter()
-        for number in range(2000 * SECONDS):
+        for number in range(2000 * 2 * SECONDS * len(proxied)):
             time.sleep(max(0, start + number / 2000 - time.perf_counter()))
-            sock = proxied if number % 2 else direct
+            sock = proxied[number // 200 % len(proxied)] if number % 2 else direct
             began = time.perf_counter()
             sock.sendall(CALL)
             read_until(sock, b"}}")
             times[sock].append((time.perf_counter() - began) * 1e6)
-    through, without = (statistics.quantiles(each[100:], n=100) for each in times.values())
-    return {"p50 µs": through[49] - without[49], "p99 µs": through[98] - without[98]}
+    without, *others = (statistics.quantiles(each[100:], n=100) for each in times.values())
+    return {who: {"p50 µs": through[49] - without[49], "p99 µs": through[98] - without[98]}
+            for who, through in zip(proxies, others)}
 
 
 @contextlib.contextmanager
