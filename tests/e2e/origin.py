@@ -114,13 +114,13 @@ class Hold:
 class Bucket:
     """A provider's own token bucket."""
 
-    def __init__(self, rate, size):
-        self.rate, self.size, self.level = rate, size, size
-        self.seen, self.lock = time.monotonic(), threading.Lock()
+    def __init__(self, rate, size, clock=time.monotonic):
+        self.rate, self.size, self.level, self.clock = rate, size, size, clock
+        self.seen, self.lock = clock(), threading.Lock()
 
     def take(self):
         with self.lock:
-            now = time.monotonic()
+            now = self.clock()
             self.level, self.seen = min(self.size, self.level + (now - self.seen) * self.rate), now
             admitted = self.level >= 1
             self.level -= admitted

@@ -163,14 +163,13 @@ class Load:
 
     def excess(self):
         """Each call that went over a limit: which, and how long after the first call."""
-        times, level, over = sorted(self.times), 30, []
+        times, over = sorted(self.times), []
+        bucket = Bucket(60, 30, clock=iter(times[:1] + times).__next__)
         for index, at in enumerate(times):
-            level = min(30, level + (at - times[max(0, index - 1)]) * 60)
-            if level < 1:
+            if not bucket.take():
                 over.append(("bucket", at - times[0]))
             if index >= 130 and at < times[index - 130] + 2:
                 over.append(("window", at - times[0]))
-            level -= level >= 1
         return over
 
     @contextlib.contextmanager
